@@ -1,0 +1,1 @@
+"""Turns an implementation into a `Kernel` or a `Model`."""

@@ -1,0 +1,58 @@
+"""The bridge to PyTorch."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import torch
+
+from causalcheck.backends.bridges import Pullback
+from causalcheck.backends.bridges.strides import allocate
+from causalcheck.specs.dtypes import Array
+from causalcheck.specs.errors import UsageError
+from causalcheck.specs.kernels.case import Strides
+
+ARRAY = torch.Tensor
+
+
+def send(array: Array, dtype: str | None, device: str, strides: Strides = "contiguous") -> torch.Tensor:
+    # torch shares memory only with writable arrays whose strides are not negative.
+    source = torch.from_numpy(
+        array if array.flags.writeable and min(array.strides, default=0) >= 0 else array.copy()
+    )
+    empty = partial(torch.empty, dtype=getattr(torch, dtype) if dtype else source.dtype, device=device)
+    return allocate(array.shape, strides, empty).copy_(source)
+
+
+def receive(native: torch.Tensor) -> Array:
+    narrow = native.is_floating_point() and native.element_size() < 4
+    return native.detach().to("cpu", torch.float32 if narrow else native.dtype, copy=True).numpy()
+
+
+def dtype_of(native: torch.Tensor) -> str:
+    return str(native.dtype).removeprefix("torch.")
+
+
+def computing(dtype: str, device: str) -> AbstractContextManager[object]:
+    return torch.no_grad()
+
+
+def record(function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> tuple[Any, Pullback]:
+    with torch.enable_grad():
+        output = function(*(tensor.requires_grad_() for tensor in inputs))
+    return output, partial(torch.autograd.grad, output, inputs, materialize_grads=True)
+
+
+def wait(native: torch.Tensor) -> None:
+    if native.is_cuda:
+        torch.cuda.synchronize(native.device)
+
+
+def device_name(device: str) -> str:
+    try:
+        place = torch.empty(0, device=device).device
+    except (AssertionError, RuntimeError) as error:
+        reason = str(error).splitlines()[0]
+        raise UsageError(f"torch cannot use device {device!r} on this machine: {reason}") from error
+    return torch.cuda.get_device_name(place) if place.type == "cuda" else device

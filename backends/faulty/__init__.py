@@ -1,0 +1,1 @@
+"""Subjects that are broken on purpose."""

@@ -1,0 +1,1 @@
+"""Layers and whole models, one module per framework."""

@@ -1,0 +1,1 @@
+"""Results in; HTML, terminal text, JSON and JUnit out."""

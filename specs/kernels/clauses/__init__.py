@@ -1,0 +1,1 @@
+"""The kernel clauses, one function each."""

@@ -1,0 +1,1 @@
+"""Crafted inputs whose right answer is known exactly."""
