@@ -1,0 +1,1 @@
+"""Faults that libraries really shipped, checked on the faulty release and on the mended one."""
