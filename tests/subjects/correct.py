@@ -1,0 +1,87 @@
+"""Kernels that are right, each by other arithmetic. A failure of any of them is a false alarm."""
+
+import random
+
+import numpy as np
+import torch
+
+from tests.subjects import variants
+from tests.subjects.calls import EVERY_FEATURE
+from tests.subjects.dense import Dense, added, lowest, rounded, selected
+from tests.subjects.tiled import Tiled
+
+BFLOAT16, FLOAT16 = ["bfloat16"], ["float16"]
+CACHE = {"align": "bottom_right"}
+
+
+def _split_scale(call):
+    root = call.factor**0.5
+    return call.but(q=rounded(call.q * root, call.dtype), k=rounded(call.k * root, call.dtype), scale=1.0)
+
+
+def _scale_q(call):
+    return call.but(q=call.round(call.q * call.factor), scale=1.0)
+
+
+def _zero_empty_rows(call, logits, mask):
+    empty = ~mask.any(-1, keepdim=True)
+    return logits.masked_fill(empty, 0).softmax(-1).masked_fill(empty, 0)
+
+
+def _shuffled(starts):
+    return random.SystemRandom().sample(starts, len(starts))
+
+
+CORRECT = {
+    # Fused kernels, at every length.
+    "online-softmax": Tiled().declared(dtypes=BFLOAT16, grad=True),
+    "base-2": Tiled(base2=True, order=reversed).declared(dtypes=FLOAT16),
+    # Fused kernels with features and limits.
+    "every-feature": Tiled(rows=128, keys=128).declared(
+        *EVERY_FEATURE, dtypes=BFLOAT16, layout="bshd", gqa=True, grad=True, max_len=257, **CACHE
+    ),
+    "shards": Tiled(keys=64, shards=3).declared("window", dtypes=BFLOAT16, max_len=513, **CACHE),
+    "random-order": Tiled(keys=32, order=_shuffled).declared(dtypes=["float32", "bfloat16"], max_len=257),
+    "scaled-q": Tiled(prepare=_scale_q).declared("scale", dtypes=FLOAT16, align="top_left", max_len=257),
+    "nan-in-empty-rows": Tiled(empty=np.nan).declared("key_mask", "window", max_len=257, **CACHE),
+    "multiples-of-128": Tiled(rows=128, keys=128).declared(
+        "segment_ids", dtypes=FLOAT16, len_multiple=128, head_dims=[64, 128], max_len=512, **CACHE
+    ),
+    "narrow-heads": Tiled().declared(dtypes=BFLOAT16, head_dims=[8], max_len=1025),
+    "one-batch-row": Tiled().declared(
+        "key_mask", supports=lambda case: case.batch == 1 and case.padding != "holes", max_len=100
+    ),
+    "float64": Tiled().declared("softcap", dtypes=["float64"], grad=True, max_len=129),
+    "jax": Tiled().declared(framework="jax", dtypes=BFLOAT16, layout="bshd", grad=True, max_len=129),
+    # Dense kernels.
+    "all-bfloat16": Dense(narrow=True).declared("scale", dtypes=BFLOAT16, grad=True, max_len=1025),
+    "split-scale": Dense(prepare=_split_scale, narrow=True).declared(
+        "scale", dtypes=["bfloat16", "float16"], grad=True, max_len=257
+    ),
+    "finfo-min": Dense(hide=selected(lowest), narrow=True).declared(
+        "key_mask", "softcap", "bias", dtypes=["bfloat16", "float16"], grad=True, max_len=129
+    ),
+    "minus-1e9": Dense(hide=added(-1e9)).declared("key_mask", gqa=True, grad=True, max_len=257, **CACHE),
+    # Other patterns.
+    "prefix-lm": Tiled().declared("key_mask", pattern=variants.prefix_lm, grad=True, max_len=257),
+    "chunked": Tiled(keys=128).declared(pattern=variants.chunked, dtypes=BFLOAT16, max_len=1025, **CACHE),
+    "dilated": Tiled().declared("window", pattern=variants.dilated, dtypes=BFLOAT16, max_len=513),
+    "sinks-and-window": Tiled().declared(pattern=variants.sinks_and_window, grad=True, max_len=513, **CACHE),
+    "block-causal": Tiled().declared(pattern=variants.block_causal, max_len=129, **CACHE),
+    "strictly-past": Dense(weigh=_zero_empty_rows).declared(pattern=variants.strictly_past, max_len=129),
+    # No plain softmax.
+    "linear": variants.linear(grad=True, max_len=1025),
+    "sigmoid": Dense(weigh=variants.sigmoid).declared(
+        "window", softmax=False, dtypes=BFLOAT16, grad=True, max_len=257, **CACHE
+    ),
+    "sink-logit": Dense(weigh=variants.sink_logit).declared(
+        "key_mask", softmax=False, gqa=True, grad=True, max_len=257, **CACHE
+    ),
+    "rope": Dense(prepare=variants.rope, narrow=True).declared(
+        softmax=False, dtypes=["float32", "bfloat16"], grad=True, max_len=257, **CACHE
+    ),
+    "alibi": Dense(weigh=variants.alibi).declared("segment_ids", softmax=False, max_len=257, **CACHE),
+    "relu": Dense(weigh=lambda call, logits, mask: torch.relu(logits) / 64).declared(
+        softmax=False, max_len=129
+    ),
+}
