@@ -7,7 +7,7 @@ import torch
 
 from tests.subjects import variants
 from tests.subjects.calls import EVERY_FEATURE
-from tests.subjects.dense import Dense, added, lowest, rounded, selected
+from tests.subjects.dense import Dense, added, lowest, rounded, selected, softmax_or_zeros
 from tests.subjects.tiled import Tiled
 
 BFLOAT16, FLOAT16 = ["bfloat16"], ["float16"]
@@ -21,11 +21,6 @@ def _split_scale(call):
 
 def _scale_q(call):
     return call.but(q=call.round(call.q * call.factor), scale=1.0)
-
-
-def _zero_empty_rows(call, logits, mask):
-    empty = ~mask.any(-1, keepdim=True)
-    return logits.masked_fill(empty, 0).softmax(-1).masked_fill(empty, 0)
 
 
 def _shuffled(starts):
@@ -68,7 +63,7 @@ CORRECT = {
     "dilated": Tiled().declared("window", pattern=variants.dilated, dtypes=BFLOAT16, max_len=513),
     "sinks-and-window": Tiled().declared(pattern=variants.sinks_and_window, grad=True, max_len=513, **CACHE),
     "block-causal": Tiled().declared(pattern=variants.block_causal, max_len=129, **CACHE),
-    "strictly-past": Dense(weigh=_zero_empty_rows).declared(pattern=variants.strictly_past, max_len=129),
+    "strictly-past": Dense(weigh=softmax_or_zeros).declared(pattern=variants.strictly_past, max_len=129),
     # No plain softmax.
     "linear": variants.linear(grad=True, max_len=1025),
     "sigmoid": Dense(weigh=variants.sigmoid).declared(

@@ -29,6 +29,14 @@ def softmax(call, logits, mask):
     return logits.softmax(-1)
 
 
+def softmax_or_zeros(call, logits, mask):
+    """A row with no visible key gets zeros, not NaN."""
+    empty = ~mask.any(-1, keepdim=True)
+    return (
+        logits.masked_fill(empty, 0).softmax(-1).masked_fill(empty, 0) if empty.any() else logits.softmax(-1)
+    )
+
+
 def rounded(tensor, dtype):
     return tensor.to(getattr(torch, dtype)).to(tensor.dtype)
 
@@ -46,7 +54,6 @@ class Dense:
     """Changes the call before any work."""
     hide: Callable = hide
     weigh: Callable = softmax
-    finish: Callable = lambda call, output: output
     narrow: bool = False
     """Whether every intermediate, and so every gradient, is rounded to the inputs' type."""
 
@@ -70,4 +77,4 @@ class Dense:
             logits = store(logits + call.bias)
         mask = torch.tensor(self.mask(Cells(call)))
         weights = store(self.weigh(call, self.hide(call, logits, mask), mask))
-        return self.finish(call, weights @ v).to(native)
+        return (weights @ v).to(native)
