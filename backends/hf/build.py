@@ -1,0 +1,108 @@
+"""Makes the transformers model that a request names: a tiny random one, or a checkpoint."""
+
+import os
+from functools import reduce
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+from causalcheck.backends.hf.keys import placed
+from causalcheck.backends.hf.names import CHECKPOINT_OPTIONS, TINY_OPTIONS, TRUST, Request
+from causalcheck.backends.hf.tiny import tiny_config
+from causalcheck.specs.errors import UsageError, suggest
+
+ARCHITECTURES = tuple(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
+
+MAX_TINY_WEIGHTS = 50_000_000
+"""A tiny model has well under a million. Far more means that a size was not shrunk, or was mistyped."""
+LOCAL_EXPERTS = ("eager", "batched_mm", "grouped_mm")
+ZERO_REDRAW = 0.1
+"""The spread given to weights that start at zero. Left so, a router or an indexer ranks nothing but ties."""
+
+
+def validate_architecture(architecture: str) -> None:
+    """Raises `UsageError`, with the nearest names, unless it has a causal language model."""
+    if architecture not in ARCHITECTURES:
+        advice = suggest(architecture.lower(), [*ARCHITECTURES, "all"])
+        raise UsageError(
+            f"transformers {transformers.__version__} has no causal language model {architecture!r}. {advice}"
+        )
+
+
+def tiny_settings(request: Request) -> dict[tuple[str, ...], Any]:
+    """The request's config values by their paths. Raises `UsageError` for a key that the config lacks."""
+    if not request.config:
+        return {}
+    return placed(tiny_config(_model_type(request).config_class, {}), request.config, TINY_OPTIONS)
+
+
+def tiny_model(request: Request) -> Any:
+    """A small model with random weights, the same on every call."""
+    cls = _model_type(request)
+    config = tiny_config(cls.config_class, tiny_settings(request))
+    options = _options(request, config)
+    with torch.random.fork_rng(devices=[]):
+        with torch.device("meta"):
+            weights = cls._from_config(config, **options).num_parameters()
+        if weights > MAX_TINY_WEIGHTS:
+            raise UsageError(
+                f"It would have {weights:,} weights, and the limit is {MAX_TINY_WEIGHTS:,}. "
+                "Set smaller sizes, as in +hidden_size=32."
+            )
+        torch.default_generator.manual_seed(0)
+        model = cls._from_config(config, **options)
+        for weight in model.parameters():
+            if weight.requires_grad and not weight.any():
+                torch.nn.init.normal_(weight, std=ZERO_REDRAW)
+    return model.eval()
+
+
+def checkpoint(request: Request) -> tuple[Any, list[str]]:
+    """The pretrained model, and the names of the weights that its files lack."""
+    source = {"revision": request.revision, "trust_remote_code": _trusted()}
+    values, _ = transformers.PreTrainedConfig.get_config_dict(request.source, revision=request.revision)
+    if values.get("model_type") not in transformers.CONFIG_MAPPING and "auto_map" in values:
+        _require_trust("Its model is code that comes with the checkpoint")
+    config = transformers.AutoConfig.from_pretrained(request.source, **source)
+    if config.model_type not in ARCHITECTURES and "AutoModelForCausalLM" not in values.get("auto_map", {}):
+        raise UsageError(
+            f"It is a {config.model_type} model, which has no causal language model class. "
+            "Load it yourself and pass it to causalcheck.assert_causal."
+        )
+    for (*parents, key), value in placed(config, request.config, CHECKPOINT_OPTIONS).items():
+        setattr(reduce(getattr, parents, config), key, value)
+    model, info = transformers.AutoModelForCausalLM.from_pretrained(
+        request.source, config=config, output_loading_info=True, **source, **_options(request, config)
+    )
+    return model, sorted(info["missing_keys"])
+
+
+def _model_type(request: Request) -> Any:
+    return getattr(transformers, MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[request.source])
+
+
+def _options(request: Request, config: Any) -> dict[str, Any]:
+    """The keywords for building. Refuses those that would fetch a kernel from the hub and run it."""
+    # Given even when None, so that a checkpoint's config.json cannot choose them.
+    names = {key: getattr(request, key) for key in ("attn_implementation", "experts_implementation")}
+    attention = request.attn_implementation or ""
+    if "/" in attention:
+        _require_trust(f"{attention} is a kernel on the hub")
+    if find_spec("kernels"):
+        if "flash" in attention or request.experts_implementation not in (None, *LOCAL_EXPERTS):
+            _require_trust("transformers may fetch that implementation from the hub")
+        if getattr(config, "quantization_config", None):
+            _require_trust("transformers may fetch kernels for its quantised weights from the hub")
+    return {**names, "dtype": getattr(torch, request.dtype)}
+
+
+def _trusted() -> bool:
+    return os.environ.get(TRUST) == "1"
+
+
+def _require_trust(reason: str) -> None:
+    if not _trusted():
+        raise UsageError(f"{reason}, and remote code is not run unasked. If you trust it, set {TRUST}=1.")
