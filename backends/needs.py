@@ -44,7 +44,7 @@ def missing_compiler() -> str | None:
     return None if shutil.which(compiler) else f"torch.compile needs a C++ compiler: install {compiler}"
 
 
-def missing_torch_cuda() -> str | None:
+def torch_gpu() -> str | None:
     """Says why torch cannot run fused kernels on a GPU, if so."""
     spec = find_spec("torch")
     folders = (spec and spec.submodule_search_locations) or ()
@@ -52,7 +52,7 @@ def missing_torch_cuda() -> str | None:
     return _missing_gpu() or (None if built else "this torch has no CUDA: install a CUDA build of it")
 
 
-def missing_jax_cuda() -> str | None:
+def jax_gpu() -> str | None:
     """Says why JAX cannot run fused kernels on a GPU, if so."""
     built = any("cuda" in plugin.name for plugin in entry_points(group="jax_plugins"))
     return _missing_gpu() or (None if built else 'this JAX has no CUDA: run `pip install "jax[cuda13]"`')

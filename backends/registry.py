@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
-from importlib.metadata import entry_points, version
+from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from types import ModuleType
 
-from causalcheck.backends.needs import missing_library
+from causalcheck.backends.needs import jax_gpu, missing_compiler, missing_library, torch_gpu
 from causalcheck.specs.clause import Subject
 from causalcheck.specs.errors import UsageError, suggest
 from causalcheck.specs.result import Kind
@@ -32,7 +32,7 @@ class Entry:
     """`module:function`. A leading dot stands for `causalcheck.backends.kernels`."""
     summary: str
     libraries: tuple[str, ...] = ()
-    """What it imports, the most particular first: installing that one brings the others."""
+    """What it imports, in the order in which to install them."""
     obstacle: Callable[[], str | None] = lambda: None
     """Says what else this machine lacks."""
 
@@ -41,11 +41,33 @@ class Entry:
         return next(filter(None, map(missing_library, self.libraries)), None) or self.obstacle()
 
 
+TORCH, JAX = ("torch",), ("jax",)
+
 # fmt: off
 BUILT_IN = (
     Entry("numpy", ".numpy:blockwise", "Blockwise online softmax in NumPy", ("numpy",)),
-    Entry("torch", ".sdpa:default", "scaled_dot_product_attention, on the path that torch picks", ("torch",)),
-    Entry("jax", ".jax:xla", "jax.nn.dot_product_attention", ("jax",)),
+    Entry("torch", ".sdpa:default", "scaled_dot_product_attention (SDPA), as dispatched", TORCH),
+    Entry("torch-math", ".sdpa:math", "SDPA's math path", TORCH),
+    Entry("torch-flash", ".sdpa:flash", "SDPA's flash path on the CPU", TORCH),
+    Entry("torch-mask", ".sdpa:masked", "SDPA with an explicit mask", TORCH),
+    Entry("torch-lower-right", ".sdpa_lower_right:lower_right", "SDPA with causal_lower_right", TORCH),
+    Entry("torch-mha", ".mha:multihead", "nn.MultiheadAttention", TORCH),
+    Entry("flex", ".flex:eager", "flex_attention, eager", TORCH),
+    Entry("flex-compiled", ".flex:compiled", "flex_attention, compiled to C++", TORCH, missing_compiler),
+    Entry("jax", ".jax:xla", "jax.nn.dot_product_attention", JAX),
+    Entry("pallas", ".pallas:pallas", "Pallas attention for GPUs, interpreted", JAX),
+    Entry("splash", ".splash:splash", "Splash attention for TPUs, interpreted", JAX),
+    Entry("flax", ".flax:nnx_attention", "flax.nnx.dot_product_attention", ("flax", "jax")),
+    Entry("flax-linen", ".flax:linen_attention", "flax.linen.dot_product_attention", ("flax", "jax")),
+    Entry("keras", ".keras_jax:attend", "keras.ops.dot_product_attention on JAX", ("keras", "jax")),
+    Entry("keras-torch", ".keras_torch:attend", "keras.ops.dot_product_attention on torch", ("keras", "torch")),
+    Entry("onnx", ".onnx:operator", "The ONNX Attention operator in onnxruntime", ("onnxruntime", "onnx")),
+    Entry("torch-cuda-flash", ".sdpa_lower_right:cuda_flash", "SDPA's flash path on CUDA", TORCH, torch_gpu),
+    Entry("torch-cuda-efficient", ".sdpa:cuda_efficient", "SDPA's memory-efficient path", TORCH, torch_gpu),
+    Entry("torch-cudnn", ".sdpa:cuda_cudnn", "SDPA's cuDNN path", TORCH, torch_gpu),
+    Entry("flex-cuda", ".flex:cuda", "flex_attention, compiled for CUDA", TORCH, torch_gpu),
+    Entry("jax-cudnn", ".jax:cudnn", "jax.nn.dot_product_attention through cuDNN", JAX, jax_gpu),
+    Entry("flash-attn", ".flash_attn:flash", "The flash_attn package", ("torch", "flash_attn"), torch_gpu),
 )
 # fmt: on
 
@@ -96,7 +118,7 @@ def load(name: str) -> Subject:
     """The subject, with its libraries imported."""
     if family := _family(name):
         return family.load(name)
-    from causalcheck.backends.declare import as_kernel
+    from causalcheck.backends.declare import as_kernel, versions_of
 
     entry = _entry(name)
     target = f"{__package__}.kernels{entry.target}" if entry.target.startswith(".") else entry.target
@@ -105,7 +127,7 @@ def load(name: str) -> Subject:
     except (AttributeError, ImportError) as error:
         raise UsageError(f"Backend {name} cannot be loaded from {target}: {error}") from error
     kernel = as_kernel(function)
-    versions = {library: version(library) for library in entry.libraries} | kernel.about.versions
+    versions = versions_of(*entry.libraries) | kernel.about.versions
     return replace(kernel, about=replace(kernel.about, summary=entry.summary, versions=versions))
 
 

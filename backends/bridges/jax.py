@@ -1,5 +1,6 @@
 """The bridge to JAX."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -44,6 +45,8 @@ def wait(native: jax.Array) -> None:
 
 
 def device_name(device: str) -> str:
+    # Otherwise JAX takes 75% of a GPU at its first operation, and other subjects run beside this one.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     return _place(device).device_kind
 
 

@@ -1,7 +1,7 @@
 """The bridge to PyTorch."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -34,8 +34,16 @@ def dtype_of(native: torch.Tensor) -> str:
     return str(native.dtype).removeprefix("torch.")
 
 
-def computing(dtype: str, device: str) -> AbstractContextManager[object]:
-    return torch.no_grad()
+@contextmanager
+def computing(dtype: str, device: str) -> Iterator[None]:
+    matmul = torch.backends.cuda.matmul
+    with ExitStack() as settings:
+        settings.enter_context(torch.no_grad())
+        if dtype == "float32" and device != "cpu" and matmul.fp32_precision == "tf32":
+            # Many projects turn TF32 on when imported. It has float16's precision, whatever the kernel does.
+            settings.callback(setattr, matmul, "allow_tf32", True)
+            matmul.allow_tf32 = False
+        yield
 
 
 def record(function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> tuple[Any, Pullback]:

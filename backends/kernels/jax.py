@@ -1,44 +1,53 @@
-"""`jax.nn.dot_product_attention`."""
+"""`jax.nn.dot_product_attention`, compiled by XLA on the CPU and served by cuDNN on a GPU."""
+
+from functools import partial
 
 import jax
 from jax import Array
 
 from causalcheck.backends.declare import attention
-from causalcheck.backends.kernels.masks import Mask
+from causalcheck.backends.kernels.masks import Mask, fits_if_masked
+from causalcheck.backends.kernels.xla import Attend, as_if_eager, compiled
 from causalcheck.specs.dtypes import DTYPES
-from causalcheck.specs.kernels.case import DENSE_LIMIT
+from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
 
-_jitted = jax.jit(jax.nn.dot_product_attention, static_argnames=("scale", "is_causal", "local_window_size"))
+STATIC = ("scale", "local_window_size")
 
 
-@attention(
-    framework="jax",
-    layout="bshd",
-    dtypes=list(DTYPES),
-    align="top_left",
-    gqa=True,
-    grad=True,
-    max_len=DENSE_LIMIT,
+def _with_features(library_call: Attend) -> Attend:
+    def attend(
+        q: Array,
+        k: Array,
+        v: Array,
+        *,
+        scale: float | None = None,
+        window: int | None = None,
+        key_mask: Array | None = None,
+        segment_ids: Array | None = None,
+        bias: Array | None = None,
+    ) -> Array:
+        mask = Mask(None, key_mask, segment_ids).beside_flag(q.shape[1], k.shape[1])
+        sides = None if window is None else (window - 1, 0)
+        return library_call(q, k, v, bias=bias, mask=mask, scale=scale, local_window_size=sides)
+
+    return attend
+
+
+def _cudnn_takes(case: Case) -> bool:
+    masked = not set(case.features) <= {"scale", "window"}
+    if masked and case.grad and (case.q_len % 2 or case.kv_len % 2):
+        return False
+    return not masked or fits_if_masked(case)
+
+
+_causal = partial(jax.nn.dot_product_attention, is_causal=True)
+_declare = partial(attention, framework="jax", layout="bshd", align="top_left", gqa=True, grad=True)
+
+xla = _declare(dtypes=list(DTYPES), max_len=DENSE_LIMIT)(
+    _with_features(compiled(*STATIC)(as_if_eager(_causal)))
 )
-def xla(
-    q: Array,
-    k: Array,
-    v: Array,
-    *,
-    scale: float | None = None,
-    window: int | None = None,
-    key_mask: Array | None = None,
-    segment_ids: Array | None = None,
-    bias: Array | None = None,
-) -> Array:
-    mask = Mask(None, key_mask, segment_ids)
-    return (jax.nn.dot_product_attention if q.dtype == "float16" else _jitted)(
-        q,
-        k,
-        v,
-        bias,
-        None if mask.banded else mask.dense(q.shape[1], k.shape[1]),
-        scale=scale,
-        is_causal=True,
-        local_window_size=None if window is None else (window - 1, 0),
-    )
+
+# Naming the implementation makes JAX raise where cuDNN cannot serve. Heads above 128 need Hopper.
+cudnn = _declare(
+    device="cuda", dtypes=["bfloat16", "float16"], head_dims=range(8, 129, 8), supports=_cudnn_takes
+)(_with_features(jax.jit(partial(_causal, implementation="cudnn"), static_argnames=STATIC)))

@@ -61,6 +61,10 @@ class Mask:
         """The whole mask as one tile."""
         return self.tile(range(q_len), range(kv_len))
 
+    def beside_flag(self, q_len: int, kv_len: int) -> Array | None:
+        """What a library needs beside its causal flag: nothing if the flag says it all, else the mask."""
+        return None if self.triangular else self.dense(q_len, kv_len)
+
 
 def fits_if_masked(case: Case) -> bool:
     """The limit of a fused kernel that takes any feature but `scale` as an n×n mask."""

@@ -54,3 +54,15 @@ default = on_cpu(align="top_left", supports=fits_if_masked)(sdpa())
 math = on_cpu(align="top_left", max_len=DENSE_LIMIT)(sdpa(SDPBackend.MATH))
 flash = on_cpu(align="top_left", supports=fits_if_masked)(sdpa(SDPBackend.FLASH_ATTENTION))
 masked = on_cpu(align="bottom_right", max_len=DENSE_LIMIT)(sdpa(flag=False))
+
+on_cuda = partial(attention, framework="torch", device="cuda", align="top_left", grad=True)
+
+cuda_efficient = on_cuda(
+    dtypes=["float32", "bfloat16", "float16"], head_dims=range(8, 257, 8), supports=fits_if_masked
+)(sdpa(SDPBackend.EFFICIENT_ATTENTION))
+cuda_cudnn = on_cuda(
+    dtypes=["bfloat16", "float16"],
+    gqa=True,
+    head_dims=range(8, 129, 8),
+    supports=lambda case: case.kv_len > 1 and fits_if_masked(case),
+)(sdpa(SDPBackend.CUDNN_ATTENTION))
