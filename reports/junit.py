@@ -10,7 +10,7 @@ _TAGS = {"fail": "failure", "error": "error", "unsupported": "skipped", "known":
 
 
 def to_junit(run: Run) -> str:
-    """The run as JUnit XML. A run that is partial, or left a subject unchecked, holds an error that says so."""
+    """The run as JUnit XML. If it is partial, or left a subject unchecked, an error says so."""
     root = Element("testsuites", name="causalcheck")
     root.extend([_suite(record, run.started) for record in records(run)])
     if reason := " ".join(gaps(run)):

@@ -48,6 +48,8 @@ class Matrix:
     """The clauses with outcomes, those that fail first."""
     observed: list[Statement]
     """The clauses with readings, those on which the subjects disagree first."""
+    disputed: list[str]
+    """The names of those on which they disagree."""
 
 
 def worst(results: Iterable[Result]) -> Outcome:
@@ -116,5 +118,6 @@ def _matrix(run: Run, kind: Kind | None, group: list[Record]) -> Matrix:
     required = statements(name for record in group for name in record.results)
     observed = statements(name for record in group for name in record.readings)
     required.sort(key=trouble)
-    observed.sort(key=lambda statement: len(behaviours(group, statement.name)) < 2)
-    return Matrix(kind, group, required, observed)
+    disputed = [statement.name for statement in observed if len(behaviours(group, statement.name)) > 1]
+    observed.sort(key=lambda statement: statement.name not in disputed)
+    return Matrix(kind, group, required, observed, disputed)

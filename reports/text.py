@@ -32,9 +32,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    """The first few names, and how many more there are."""
-    rest = len(names) - FEW_NAMES
-    return ", ".join(map(one_line, names[:FEW_NAMES])) + (f" and {rest:,} more" if rest > 0 else "")
+    """As in "a, b and c", or the first few names and how many more there are."""
+    if len(names) > FEW_NAMES:
+        names = [*names[: FEW_NAMES - 2], f"{len(names) - FEW_NAMES + 2:,} more"]
+    return one_line(" and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])))
 
 
 def counts(results: Iterable[Result]) -> str:
@@ -92,8 +93,11 @@ def grounds(run: Run) -> str:
         return [record.name for record in subjects if outcome in tally(record.results.values())]
 
     sentences = []
-    if failed := who("fail"):
-        sentences.append(f"{listed(failed)} {'fails' if len(failed) == 1 else 'fail'} a required clause.")
+    if len(failed := who("fail")) == 1:
+        sentences.append(f"{listed(failed)} fails a required clause.")
+    elif failed:
+        share = f"{len(failed):,} of {len(subjects):,} subjects"
+        sentences.append(f"{share} fail a required clause: {listed(failed)}.")
     if broken := who("error"):
         sentences.append(f"An error left checks unfinished on {listed(broken)}.")
     sentences += gaps(run)
@@ -111,7 +115,7 @@ def headline(run: Run) -> str:
 
 
 def distinct_problems(record: Record) -> list[Result]:
-    """A subject's failures and errors. One error that ended several clauses is given once, naming them all."""
+    """A subject's failures and errors. An error that ended several clauses is given once."""
     alike: dict[tuple[str, str], list[Result]] = {}
     for result in record.problems:
         shared = result.outcome == "error" and not result.findings
