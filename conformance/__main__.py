@@ -1,0 +1,5 @@
+"""`python -m causalcheck`."""
+
+from causalcheck.cli import main
+
+raise SystemExit(main())

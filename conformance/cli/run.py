@@ -1,0 +1,56 @@
+"""`causalcheck run`."""
+
+import sys
+from argparse import Namespace
+from concurrent.futures import wait
+from contextlib import closing
+
+from causalcheck.cli import EXIT_STATUS
+from causalcheck.gate.run import Gate, settle
+from causalcheck.gate.signals import interruptible, uninterrupted
+from causalcheck.workers.pool import Job
+
+REFRESH = 0.1
+"""In seconds, between two updates of the progress bar."""
+
+
+def run_command(options: Namespace) -> int:
+    with interruptible():
+        gate = Gate(settle(vars(options)))
+        gate.open()
+        jobs: list[Job] = []
+        partial = False
+        with closing(gate.pool()) as pool:
+            try:
+                jobs += map(pool.submit, gate.names)
+                _wait(jobs)
+            except KeyboardInterrupt:
+                partial = True
+        with uninterrupted():
+            records = [gate.judge(record) for job in jobs for record in job.records]
+            run, lines = gate.finish(records, partial=partial)
+    from causalcheck.cli.screen import show_run
+
+    show_run(run, lines)
+    return EXIT_STATUS[run.verdict]
+
+
+def _wait(jobs: list[Job]) -> None:
+    # While the workers import their libraries, we import ours.
+    from causalcheck.cli.screen import progress_bar
+    from causalcheck.reports.text import one_line
+
+    if sys.stderr.isatty():
+        with progress_bar(len(jobs)) as update:
+            while wait([job.future for job in jobs], REFRESH).not_done:
+                running = [one_line(job.name) for job in jobs if job.future.running()]
+                update(sum(_share_done(job) for job in jobs), ", ".join(running))
+    for job in jobs:
+        job.wait()
+
+
+def _share_done(job: Job) -> float:
+    if job.future.done():
+        return 1
+    # A record for each clause, and one for the exhibit.
+    return len(job.records) / (len(job.records[0].statements) + 1) if job.records else 0

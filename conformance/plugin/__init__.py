@@ -1,0 +1,54 @@
+"""The pytest plugin's options. All else is imported only by a run that checks something.
+
+PYTEST_DONT_REWRITE
+"""
+
+from collections.abc import Generator
+
+import pytest
+
+from causalcheck.options import OPTIONS, project_table
+
+PREFIX = "--causal-"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("causalcheck", "causal masking")
+    for name, keywords in OPTIONS.items():
+        group.addoption(PREFIX + name, **keywords)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
+    """Adds the alias `--backend`, if it is used and if neither a plugin nor a conftest owns that name."""
+    yield
+    if _has_alias(args) and _has_alias(parser.parse_known_and_unknown_args(args)[1]):
+        keywords = OPTIONS["backend"] | {"help": f"the same as {PREFIX}backend"}
+        parser.getgroup("causalcheck").addoption("--backend", dest="causal_backend", **keywords)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if _wanted(config):
+        from causalcheck.plugin.session import register
+
+        register(config)
+
+
+def _has_alias(args: list[str]) -> bool:
+    return any(str(arg).partition("=")[0] == "--backend" for arg in args)
+
+
+def _wanted(config: pytest.Config) -> bool:
+    """Whether an option of ours was given, or a run of the whole project finds settings of ours."""
+    if config.option.help or not hasattr(config, "args_source"):
+        return False
+    if any(config.getoption(PREFIX + name) not in (None, False) for name in OPTIONS):
+        return True
+    try:
+        return not paths_given(config) and project_table(config.invocation_params.dir) is not None
+    except ValueError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def paths_given(config: pytest.Config) -> bool:
+    return config.args_source == pytest.Config.ArgsSource.ARGS

@@ -1,0 +1,3 @@
+"""Hypothesis strategies over `Case`, for properties of your own."""
+
+from causalcheck.specs.strategies import *  # noqa: F403
