@@ -22,6 +22,7 @@ INSTALLS = {
     "keras": 'pip install ".[keras]"',
     "onnx": 'pip install ".[onnx]"',
     "onnxruntime": 'pip install ".[onnx]"',
+    "transformers": 'pip install ".[hf]"',
     "flash_attn": "pip install flash-attn --no-build-isolation",
 }
 """The command that installs each library."""

@@ -69,7 +69,11 @@ def _fused(*arguments: Any, **keywords: Any) -> Any:
 _declare = partial(attention, framework="torch", align="bottom_right", gqa=True, max_len=DENSE_LIMIT)
 
 eager = _declare(dtypes=list(DTYPES))(flex(flex_attention))
-compiled = _declare(head_dims=[16, 64])(flex(_fused))
+# Each dtype and head size costs several compilations of seconds each, so these two declare only a few.
+# On the CPU, torch 2.13 emits C++ that does not compile if a mod reads a tensor whose size is dynamic.
+compiled = _declare(
+    head_dims=[16, 64], supports=lambda case: set(case.features) <= {"scale", "window", "softcap"}
+)(flex(_fused))
 cuda = _declare(device="cuda", dtypes=["float32", "bfloat16", "float16"], head_dims=[64], grad=True)(
     flex(_fused)
 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from causalcheck.backends.declare import attention
 from causalcheck.backends.kernels.masks import Mask
-from causalcheck.specs.dtypes import DTYPES, Array
+from causalcheck.specs.dtypes import DTYPES, Array, carrier
 
 # One head's tile of float32 logits is then 512 KB, and stays in the processor's cache between passes.
 TILE_QUERIES = 128
@@ -28,10 +28,10 @@ def blockwise(
 ) -> Array:
     """Computes in float32 or wider and rounds once. A row with no visible key is zeros."""
     (batch, heads, q_len, size), (kv_heads, kv_len) = q.shape, k.shape[1:3]
-    wide = np.float64 if q.dtype == np.float64 else np.float32
+    wide = carrier(str(q.dtype))
     mask = Mask(window, key_mask, segment_ids, offset=kv_len - q_len)
     grouped = (kv_heads, heads // kv_heads, q_len, -1)
-    queries = q.astype(wide, copy=False).reshape(batch, *grouped) * wide(
+    queries = q.astype(wide, copy=False).reshape(batch, *grouped) * float(
         size**-0.5 if scale is None else scale
     )
     keys = k.astype(wide, copy=False)[:, :, None].swapaxes(-1, -2)
