@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from causalcheck.reports.matrix import Record
 from causalcheck.specs.kernels import golden
@@ -34,8 +33,7 @@ class Measured:
 
 
 def lesson() -> Lesson:
-    grids = (golden.SCORES, golden.weights(-np.inf), golden.weights(0.0))
-    return Lesson(golden.TOKENS, *map(_grid, grids))
+    return Lesson(golden.TOKENS, golden.SCORES, _grid(golden.weights(-np.inf)), _grid(golden.weights(0.0)))
 
 
 def measured(subjects: Sequence[Record]) -> list[Measured]:
@@ -58,5 +56,5 @@ def _alike(weights: np.ndarray, expected: np.ndarray) -> bool:
     return bool(np.all((np.abs(weights - expected) < ALIKE) & ((weights == 0) == (expected == 0))))
 
 
-def _grid(values: ArrayLike) -> Grid:
-    return tuple(map(tuple, np.asarray(values).tolist()))
+def _grid(values: np.ndarray) -> Grid:
+    return tuple(map(tuple, values.tolist()))

@@ -33,9 +33,11 @@ def markdown(statements: Iterable[Statement]) -> str:
 
 def _golden() -> list[str]:
     right, wrong = golden.weights(-np.inf), golden.weights(0.0)
-    gap = np.abs(np.asarray(golden.PRINTED) - right).max()
+    beside = [right[golden.TOKENS.index(token)] for token in golden.PRINTED]
+    article = np.array(list(golden.PRINTED.values()))
+    gap = np.abs(article - beside).max()
     exact = zip(golden.TOKENS, _rows(golden.SCORES, 1), _rows(right, 6), _rows(wrong, 6), strict=True)
-    printed = zip(golden.TOKENS, _rows(golden.PRINTED, 2), _rows(right, 2), strict=True)
+    printed = zip(golden.PRINTED, _rows(article, 2), _rows(beside, 2), strict=True)
     return [
         "## The golden example",
         f"The tokens `{' '.join(golden.TOKENS)}` and their scores come from Amit Shekhar's article "
