@@ -11,7 +11,7 @@ from causalcheck.specs.result import Run
 FILES = ("results.json", "junit.xml", "report.html")
 
 RESULTS_LIMIT = 256 * 2**20
-"""In bytes. Room for about a thousand subjects, and little enough to load on a small CI runner."""
+"""In bytes. Room for several hundred failing subjects, and little enough to load on a small CI runner."""
 
 
 def write_reports(run: Run, out: Path) -> None:

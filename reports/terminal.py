@@ -124,7 +124,7 @@ def _list(matrix: Matrix) -> list[Text]:
     for record in sorted(matrix.records, key=lambda record: bool(record.problems)):
         summary = counts(record.results.values()) or "nothing was checked"
         if record.problems:
-            summary += f": {listed([result.clause for result in record.problems])}"
+            summary += f": {listed([result.clause for result in record.problems], most=3)}"
         status = (record.outcome.upper(), _STYLES[record.outcome])
         rows.append([status, (one_line(record.name), "bold"), (summary, "")])
     return lines + [Text()] * bool(lines) + _aligned(rows)

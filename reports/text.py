@@ -12,7 +12,7 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u20
 
 _LABEL_WIDTH = 9
 
-FEW_NAMES = 6
+FEW_NAMES = 5
 """A sentence that lists more names than this is no longer read."""
 
 
@@ -31,10 +31,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str], most: int = FEW_NAMES) -> str:
     """As in "a, b and c", or the first few names and how many more there are."""
-    if len(names) > FEW_NAMES:
-        names = [*names[: FEW_NAMES - 2], f"{len(names) - FEW_NAMES + 2:,} more"]
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
     return one_line(" and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])))
 
 

@@ -74,7 +74,7 @@ function resultParts(result, link) {
     element("p", { class: `status mark ${result.outcome}` }, result.outcome, " ", element("span", {}, extent)),
     result.message && element("pre", { class: "message" }, result.message),
     ...result.findings.map((finding, number) => findingSection(finding, attachment(`${link} ${number}`))),
-    result.failed && failuresSection(result),
+    result.failed > result.findings.length && failuresSection(result),
     (result.cases || result.coverage) && coverageSection(result, attachment(link)),
   ];
 }

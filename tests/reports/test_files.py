@@ -1,6 +1,8 @@
 import json
 import math
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -138,3 +140,13 @@ def test_a_failure_whose_subject_is_not_listed_is_in_every_file(tmp_path):
     write_reports(replace(run_of(failure("unlisted")), subjects=()), tmp_path)
     for name in FILES:
         assert "query 0 sees key 1" in (tmp_path / name).read_text(encoding="utf-8")
+
+
+def test_writing_the_files_imports_nothing_slow(tmp_path):
+    """Every run waits for this, and ml_dtypes alone takes longer to import than the page takes to build."""
+    script = (
+        "import sys, pathlib; from causalcheck.reports.files import read_results, write_reports;"
+        "write_reports(read_results(pathlib.Path(sys.argv[1])), pathlib.Path(sys.argv[2])); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", script, SCHEMA_1, tmp_path], text=True).split()
+    assert {"ml_dtypes", "hypothesis", "torch", "jax"}.intersection(modules) == set()

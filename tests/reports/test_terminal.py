@@ -50,7 +50,7 @@ def test_many_subjects_get_a_line_each_and_each_failing_one_a_finding():
     ]
     lines = printed(run_of(*results)).splitlines()
     assert len(lines) < 300
-    assert {"PASS  k199  5 pass", "FAIL  k190  5 fail: a, b, c, d and e", "The report has 80 more."} <= set(
+    assert {"PASS  k199  5 pass", "FAIL  k190  5 fail: a, b and 3 more", "The report has 80 more."} <= set(
         lines
     )
     assert sum("replay" in line for line in lines) == 20
