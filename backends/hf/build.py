@@ -9,10 +9,10 @@ import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from causalcheck.backends.hf.keys import placed
+from causalcheck.backends.hf.keys import nearest, placed
 from causalcheck.backends.hf.names import CHECKPOINT_OPTIONS, TINY_OPTIONS, TRUST, Request
 from causalcheck.backends.hf.tiny import tiny_config
-from causalcheck.specs.errors import UsageError, suggest
+from causalcheck.specs.errors import UsageError
 
 ARCHITECTURES = tuple(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
 
@@ -26,7 +26,9 @@ ZERO_REDRAW = 0.1
 def validate_architecture(architecture: str) -> None:
     """Raises `UsageError`, with the nearest names, unless it has a causal language model."""
     if architecture not in ARCHITECTURES:
-        advice = suggest(architecture.lower(), [*ARCHITECTURES, "all"])
+        advice = nearest(architecture.lower(), ARCHITECTURES) or "Name its model_type, as in hf-tiny:llama."
+        if "+" in architecture:
+            advice = "A setting is written +KEY=VALUE."
         raise UsageError(
             f"transformers {transformers.__version__} has no causal language model {architecture!r}. {advice}"
         )
@@ -61,7 +63,7 @@ def tiny_model(request: Request) -> Any:
 
 
 def checkpoint(request: Request) -> tuple[Any, list[str]]:
-    """The pretrained model, and the names of the weights that its files lack."""
+    """The pretrained model, and notes on how it differs from what its author ran."""
     source = {"revision": request.revision, "trust_remote_code": _trusted()}
     values, _ = transformers.PreTrainedConfig.get_config_dict(request.source, revision=request.revision)
     if values.get("model_type") not in transformers.CONFIG_MAPPING and "auto_map" in values:
@@ -77,7 +79,14 @@ def checkpoint(request: Request) -> tuple[Any, list[str]]:
     model, info = transformers.AutoModelForCausalLM.from_pretrained(
         request.source, config=config, output_loading_info=True, **source, **_options(request, config)
     )
-    return model, sorted(info["missing_keys"])
+    notes = []
+    if missing := sorted(info["missing_keys"]):
+        notes.append(
+            f"{len(missing)} weights, such as {missing[0]}, are not in the checkpoint and are random."
+        )
+    if "auto_map" in values and not _trusted():
+        notes.append(f"transformers' own class was checked. To check the checkpoint's code, set {TRUST}=1.")
+    return model, notes
 
 
 def _model_type(request: Request) -> Any:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from causalcheck.specs.errors import UsageError, suggest
@@ -14,10 +15,15 @@ def placed(config: Any, values: Mapping[str, Any], options: Iterable[str]) -> di
         paths.setdefault(key.removeprefix("text_config."), path)
     for key in values:
         if key not in paths:
-            raise UsageError(
-                f"{config.model_type} has no setting {key!r}. {suggest(key, [*paths, *options])}"
-            )
+            advice = nearest(key, [*paths, *options]) or f"See {type(config).__name__} for its keys."
+            raise UsageError(f"{config.model_type} has no setting {key!r}. {advice}")
     return {paths[key]: value for key, value in values.items()}
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """Offers the nearest choices, or nothing if none is near: there are too many to list."""
+    near = get_close_matches(word, list(choices))
+    return suggest(word, near) if near else ""
 
 
 def _paths(config: Any) -> Iterator[tuple[str, tuple[str, ...]]]:

@@ -37,7 +37,7 @@ def reach(config: Any, shortest: int) -> Reach:
     text = config.get_text_config(decoder=True)
     limit = position_limit(config)
     lengths, notes = set(), []
-    for name, edge in _edges(text).items():
+    for name, edge in edges(config).items():
         length = edge + MARGIN
         if length <= shortest or (limit and length > limit):
             continue
@@ -48,17 +48,21 @@ def reach(config: Any, shortest: int) -> Reach:
     return Reach(tuple(sorted(lengths)), tuple(notes))
 
 
-def _edges(config: Any) -> dict[str, int]:
+def edges(config: Any) -> dict[str, int]:
     """For each mechanism, the last length at which it is still idle."""
-    values = vars(config)
-    edges = {key: value for key, value in values.items() if type(value) is int and _SPANS.fullmatch(key)}
+    values = vars(config.get_text_config(decoder=True))
+    found = {
+        key: value
+        for key, value in values.items()
+        if type(value) is int and value > 1 and _SPANS.fullmatch(key)
+    }
     if "linear_conv_kernel_dim" in values or "linear_head_dim" in values:
-        edges["the delta rule's chunk"] = DELTA_RULE_CHUNK
-    if "num_random_blocks" in values:
-        edges["block_size"] *= 5 + 2 * values["num_random_blocks"]
+        found["the delta rule's chunk"] = DELTA_RULE_CHUNK
+    if "num_random_blocks" in values and "block_size" in found:
+        found["block_size"] *= 5 + 2 * values["num_random_blocks"]
     if "index_topk_blocks" in values:
-        edges["index_topk_blocks"] = values["index_topk_blocks"] * values["index_block_size"]
+        found["index_topk_blocks"] = values["index_topk_blocks"] * values["index_block_size"]
     if rates := values.get("compress_rates"):
-        edges["compress_rates"] = max(rates.values())
-        edges["index_topk"] *= min(rates.values())
-    return edges
+        found["compress_rates"] = max(rates.values())
+        found["index_topk"] = values["index_topk"] * min(rates.values())
+    return found

@@ -15,8 +15,8 @@ DTYPES = ("float32", "bfloat16", "float16", "float64")
 TRUST = "CAUSALCHECK_TRUST_REMOTE_CODE"
 """The environment variable that allows remote code. A name cannot, since replay files carry names."""
 
-# A plus sign or a comma starts a setting only before `KEY=`, so a folder or a number may hold one.
-_SETTING = re.compile(r"[+,](?=[A-Za-z_][\w.]*=)")
+# A plus sign starts a setting only before `KEY=`, so a folder or a number may hold one.
+_SETTING = re.compile(r"\+(?=[A-Za-z_][\w.]*=)")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from causalcheck.backends.hf import build
-from causalcheck.backends.hf.calling import plain_tokens
+from causalcheck.backends.hf.calls import plain_tokens
 from causalcheck.backends.hf.lengths import position_limit, reach
 from causalcheck.backends.hf.names import Request
 from causalcheck.backends.models.declare import as_model
@@ -20,20 +20,15 @@ CHECKPOINT_LENGTH = 128
 
 def subject(request: Request) -> Model:
     """The model that the request names, with an example and lengths that suit its config."""
-    model, missing = (build.tiny_model(request), []) if request.tiny else build.checkpoint(request)
+    model, notes = (build.tiny_model(request), []) if request.tiny else build.checkpoint(request)
     length = _length(request, model.config)
     further = reach(model.config, length)
-    notes = list(further.notes)
-    if missing:
-        notes.append(
-            f"{len(missing)} weights are not in the checkpoint and are random, such as {missing[0]}."
-        )
     attention = model.config._attn_implementation
     about = About(
         summary=f"{type(model).__name__}, {model.num_parameters():,} "
         f"{'random' if request.tiny else 'pretrained'} weights, {request.dtype}, {attention} attention",
         versions={"transformers": transformers.__version__, "torch": torch.__version__},
-        notes=tuple(notes),
+        notes=(*notes, *further.notes),
     )
     # The plain pass has no cache, as in training. The cached path is then checked against it.
     example = {"input_ids": _tokens(model.config, 2 if request.tiny else 1, length), "use_cache": False}

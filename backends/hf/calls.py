@@ -1,14 +1,17 @@
 """How to run any transformers model with its cache, with a padding mask and on packed documents."""
 
 import inspect
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
-from transformers import DynamicCache
+
+from causalcheck.backends.hf.lengths import edges
 
 # The name differs by model and by release. A wrong one is silently ignored, so the signature decides.
 CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state", "past_buckets_states")
@@ -18,6 +21,12 @@ ONE_TOKEN_A_CALL = ("prophetnet", "reformer")
 """These raise if a filled cache is given several tokens."""
 WHOLE_SEQUENCE_A_CALL = ("cpmant", "xlm")
 """These are handed the whole sequence beside their cache, so they have no cached step to check."""
+
+
+def is_transformers(model: object) -> bool:
+    """Whether it is a `PreTrainedModel`, found out without importing transformers."""
+    modeling = sys.modules.get("transformers.modeling_utils")
+    return modeling is not None and isinstance(model, modeling.PreTrainedModel)
 
 
 def defaults(model: Any, example: Any) -> dict[str, Any]:
@@ -30,6 +39,7 @@ def defaults(model: Any, example: Any) -> dict[str, Any]:
         return found
     if sequence != "inputs_embeds" and hasattr(model.config.get_text_config(decoder=True), "vocab_size"):
         found["vocab"] = plain_tokens(model.config)
+    found["edges"] = sorted(set(edges(model.config).values()))
     if isinstance(example, Mapping):
         found["vary"] = sequence
     cache_name = next((name for name in CACHE_NAMES if name in parameters), None)
@@ -55,8 +65,7 @@ def plain_tokens(config: Any) -> range:
         if key.endswith(("token_id", "token_index", "pad_index")):
             ids = value if isinstance(value, list) else [value]
             special |= {token for token in ids if isinstance(token, int) and 0 <= token < text.vocab_size}
-    edges = sorted(special)
-    return max(map(range, (edge + 1 for edge in edges), edges[1:]), key=len)
+    return max((range(low + 1, high) for low, high in pairwise(sorted(special))), key=len)
 
 
 def _named(parameters: Mapping[str, Any], example: Any) -> Mapping[str, Any]:
@@ -91,6 +100,8 @@ class _Decoder:
         cache = getattr(output, self.cache_name, cache)
         if cache is None:
             # The model returns no cache, and fills the one that it is given.
+            from transformers import DynamicCache
+
             cache = DynamicCache(config=model.config)
             output = model(**{**inputs, self.cache_name: cache})
         return output, (cache, end)

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+import torch
+from transformers import AutoConfig
+
+import causalcheck
+from causalcheck.backends import hf
+from causalcheck.backends.hf.build import checkpoint, tiny_model
+from causalcheck.backends.hf.names import TRUST, parse
+from causalcheck.specs.errors import UsageError
+
+OWN_CODE = """
+from pathlib import Path
+from transformers import LlamaConfig, LlamaForCausalLM
+
+Path({witness!r}).touch()
+
+class OwnConfig(LlamaConfig):
+    model_type = "own"
+
+class OwnModel(LlamaForCausalLM):
+    config_class = OwnConfig
+"""
+
+
+def saved(folder, name="llama", **edits):
+    tiny_model(parse(f"hf-tiny:{name}")).save_pretrained(folder)
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | edits))
+    return f"hf:{folder}"
+
+
+def with_own_code(folder, **edits):
+    witness = folder / "ran"
+    auto_map = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnModel"}
+    name = saved(folder, auto_map=auto_map, **edits)
+    (folder / "own.py").write_text(OWN_CODE.format(witness=str(witness)))
+    return name, witness
+
+
+@pytest.fixture(autouse=True)
+def untrusting(monkeypatch):
+    monkeypatch.delenv(TRUST, raising=False)
+
+
+def test_a_folder_is_loaded_with_its_weights_and_the_names_settings(tmp_path):
+    model, missing = checkpoint(
+        parse(saved(tmp_path, "mistral") + "+sliding_window=5+attn_implementation=eager")
+    )
+    assert torch.equal(model.lm_head.weight, tiny_model(parse("hf-tiny:mistral")).lm_head.weight)
+    assert (model.config.sliding_window, model.config._attn_implementation, missing) == (5, "eager", [])
+
+
+def test_an_encoder_checkpoint_fails_until_it_is_made_a_decoder(tmp_path):
+    name = saved(tmp_path, "bert", is_decoder=False) + "+length=12"
+    assert not causalcheck.check(name, clauses=["future-independence"]).passed
+    assert causalcheck.check(name + "+is_decoder=true").passed
+
+
+def test_weights_that_a_checkpoint_lacks_are_noted(tmp_path):
+    notes = hf.load(saved(tmp_path, num_hidden_layers=3)).about.notes
+    assert any("not in the checkpoint" in note for note in notes)
+
+
+def test_a_mistyped_key_gets_the_nearest_of_the_checkpoints_own(tmp_path):
+    with pytest.raises(UsageError, match="Did you mean hidden_act"):
+        hf.load(saved(tmp_path) + "+hiden_act=relu")
+
+
+def test_a_model_with_no_causal_class_is_sent_to_assert_causal(tmp_path):
+    AutoConfig.for_model("t5").save_pretrained(tmp_path)
+    with pytest.raises(UsageError, match=r"t5 model.*assert_causal"):
+        hf.load(f"hf:{tmp_path}")
+
+
+def test_a_folder_with_no_config_is_refused(tmp_path):
+    with pytest.raises(UsageError, match=r"is not a folder with a config\.json"):
+        hf.validate(f"hf:{tmp_path}")
+
+
+def test_a_checkpoints_own_code_runs_only_when_trusted(tmp_path, monkeypatch):
+    name, witness = with_own_code(tmp_path, model_type="own")
+    with pytest.raises(UsageError, match=f"set {TRUST}=1"):
+        hf.load(name)
+    assert not witness.exists()
+    monkeypatch.setenv(TRUST, "1")
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    assert hf.load(name).about.summary.startswith("OwnModel")
+    assert witness.exists()
+
+
+def test_the_librarys_class_stands_in_for_untrusted_code_and_a_note_says_so(tmp_path):
+    name, witness = with_own_code(tmp_path)
+    about = hf.load(name).about
+    assert about.summary.startswith("LlamaForCausalLM")
+    assert any(TRUST in note for note in about.notes)
+    assert not witness.exists()
+
+
+def test_a_config_file_cannot_choose_the_attention_implementation(tmp_path):
+    model, _ = checkpoint(parse(saved(tmp_path, attn_implementation="eager")))
+    assert model.config._attn_implementation == "sdpa"
+
+
+def test_a_kernel_from_the_hub_needs_trust():
+    with pytest.raises(UsageError, match=f"set {TRUST}=1"):
+        hf.load("hf-tiny:llama+attn_implementation=someone/kernel")
