@@ -11,9 +11,13 @@ from jax.extend.core import jaxpr_as_fun
 Attend = Callable[..., jax.Array]
 
 # These choose how machine code is made, and leave the computation alone. They cut 300 ms a shape to 25.
-QUICK_CODEGEN = (("xla_cpu_use_fusion_emitters", False), ("xla_cpu_parallel_codegen_split_count", 1))
-# With this many logits, a few calls repay the 55 ms that LLVM's first level of optimisation takes.
-WORTH_OPTIMISING = 2**21
+QUICK_CODEGEN = (
+    ("xla_backend_optimization_level", 0),
+    ("xla_cpu_use_fusion_emitters", False),
+    ("xla_cpu_parallel_codegen_split_count", 1),
+)
+# Optimised code runs a third faster. From this many logits, a few calls repay its compilation.
+WORTH_OPTIMISING = 2**23
 
 
 def compiled(*static: str) -> Callable[[Attend], Attend]:
@@ -25,10 +29,10 @@ def compiled(*static: str) -> Callable[[Attend], Attend]:
 
         @wraps(function)
         def call(q: jax.Array, k: jax.Array, v: jax.Array, **keywords: Any) -> jax.Array:
-            level = int(q.size // q.shape[-1] * k.shape[1] >= WORTH_OPTIMISING)
+            quick = q.size // q.shape[-1] * k.shape[1] < WORTH_OPTIMISING
             # Only an outermost jit takes compiler options, so gradients are taken inside it.
-            attend = jax.custom_vjp(lambda *qkv: _jit(function, static, level)(*qkv, **keywords))
-            attend.defvjp(partial(_jit(record, static, level), **keywords), _jit(_pull_back, (), level))
+            attend = jax.custom_vjp(lambda *qkv: _jit(function, static, quick)(*qkv, **keywords))
+            attend.defvjp(partial(_jit(record, static, quick), **keywords), _jit(_pull_back, (), quick))
             return attend(q, k, v)
 
         return call
@@ -66,9 +70,8 @@ def _pull_back(pullback: Any, cotangent: jax.Array) -> tuple[jax.Array, ...]:
 
 
 @cache
-def _jit(function: Callable[..., Any], static: tuple[str, ...], level: int) -> Callable[..., Any]:
-    options = _known_options() | {"xla_backend_optimization_level": level}
-    return jax.jit(function, static_argnames=static, compiler_options=options)
+def _jit(function: Callable[..., Any], static: tuple[str, ...], quick: bool) -> Callable[..., Any]:
+    return jax.jit(function, static_argnames=static, compiler_options=_known_options() if quick else None)
 
 
 @cache
