@@ -14,7 +14,7 @@ Grid = tuple[tuple[float | None, ...], ...]
 
 @dataclass(frozen=True, kw_only=True)
 class Heatmap:
-    """A picture of at most 64×64 cells. Cell [r][c] starts at position `first + index · step` on each axis."""
+    """A picture of at most 64×64 cells. On each axis, a cell starts at `first + index · step`."""
 
     title: str
     values: Grid

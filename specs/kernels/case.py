@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from causalcheck.specs.dtypes import DTYPES
 from causalcheck.specs.errors import UsageError, suggest
 
-Padding = Literal["left", "right", "holes"]
+Padding = Literal["left", "right", "holes", "empty"]
 Bias = Literal["shared", "per_batch"]
 Strides = Literal["contiguous", "transposed", "sliced"]
 
@@ -20,6 +20,13 @@ FEATURES = {
     "bias": "bias",
 }
 """Each keyword that a kernel may take, and the field of `Case` that turns it on."""
+
+PADDING_WORDS = {
+    "left": "left padding",
+    "right": "right padding",
+    "holes": "padding with holes",
+    "empty": "a key mask that hides nothing",
+}
 
 DENSE_LIMIT = 4097
 """The longest length at which the harness builds an array with a cell for each query and key."""
@@ -39,6 +46,7 @@ class Case:
     scale: float | None = None
     window: int | None = None
     padding: Padding | None = None
+    """Which keys the `key_mask` hides. With `empty` there is a mask, and it hides none."""
     segments: int | None = None
     """How many documents are packed into each batch row."""
     softcap: float | None = None
@@ -56,6 +64,8 @@ class Case:
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise UsageError(f"A case's {name} must be positive, not {value}.")
+        if self.seed < 0:
+            raise UsageError(f"The seed must be 0 or more, not {self.seed}.")
         if self.dtype not in DTYPES:
             raise UsageError(f"Unknown dtype {self.dtype!r}. {suggest(self.dtype, DTYPES)}")
         for name, choices in _CHOICES.items():
@@ -101,8 +111,8 @@ class Case:
             f"head size {self.head_dim}",
             self.scale and f"scale {self.scale:g}",
             self.window and f"window {self.window}",
-            self.padding and f"{self.padding} padding".replace("holes padding", "padding with holes"),
-            self.segments and f"{self.segments} segments",
+            self.padding and PADDING_WORDS[self.padding],
+            self.segments and f"{self.segments} segment{'s' * (self.segments > 1)}",
             self.softcap and f"softcap {self.softcap:g}",
             self.bias and f"{self.bias.replace('_', '-')} bias",
             self.strides != "contiguous" and f"{self.strides} strides",

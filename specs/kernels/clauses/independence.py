@@ -1,0 +1,115 @@
+"""The clauses on what a row's output must not depend on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from causalcheck.specs.clause import clause
+from causalcheck.specs.dtypes import Array
+from causalcheck.specs.kernels.case import Case
+from causalcheck.specs.kernels.clauses.scope import has_rows
+from causalcheck.specs.kernels.kernel import Arrays, Kernel
+from causalcheck.specs.kernels.probes import change, future
+from causalcheck.specs.kernels.reference import per_kv_head
+from causalcheck.specs.kernels.visibility import visibility
+from causalcheck.specs.result import Finding
+
+# Lifts any trace of an input far above rounding. Float16 holds no more than its own.
+HUGE = 2.0**40
+FLOAT16_HUGE = 2.0**13
+
+# Other heads' q and k grow by this much, which moves any statistic that is taken across heads.
+OTHER_HEADS_GAIN = 4
+
+
+@clause("future-independence", applies=has_rows)
+def future_independence(kernel: Kernel, case: Case) -> Finding | None:
+    """Replacing hidden k or v, or other rows' q, leaves a row's output unchanged; large values too, within
+    `mask-fill`'s range."""
+    arrays, before = change.ordinary_inputs(kernel, case), change.ordinary_output(kernel, case)
+    for cut in future.cuts(kernel, case):
+        for vary in (future.with_large_queries, future.with_large_keys):
+            after = kernel.forward(case, vary(kernel, case, arrays, cut))
+            if change.identical(before, after, cut.kept):
+                continue
+            moved = change.caused(kernel, case, arrays, before, after, cut.kept)
+            if moved := moved or _when_amplified(kernel, case, arrays, cut):
+                seen = f"{moved.row.name(case)} {moved.words} when hidden keys and other queries are replaced"
+                return moved.row.finding("leak", seen)
+    return None
+
+
+def _when_amplified(kernel: Kernel, case: Case, arrays: Arrays, cut: future.Cut) -> change.Change | None:
+    """Settles a change of rounding's size: a leak grows with the hidden inputs, and rounding does not."""
+    huge = FLOAT16_HUGE if case.dtype == "float16" else HUGE
+    if not kernel.declaration.softmax:
+        huge = future.large_value(kernel, case) if case.dtype == "float16" else HUGE
+    _, k, v = future.redrawn(case)
+    if kernel.declaration.softmax and case.head_dim > 1:
+        # In a column where every q is 0, k can be huge and leave all logits in range.
+        spare = np.arange(case.head_dim) == 0
+        arrays, k = replace(arrays, q=arrays.q * ~spare), np.where(spare, huge, k)
+    after = kernel.forward(case, future.spliced(arrays, cut.kept, cut.hidden, arrays.q, k, v * huge))
+    return change.caused(kernel, case, arrays, kernel.forward(case, arrays), after, cut.kept)
+
+
+@clause("isolation", applies=has_rows)
+def isolation(kernel: Kernel, case: Case) -> Finding | None:
+    """Batch rows and heads do not affect each other; inputs are not modified; earlier calls leave no trace."""
+    arrays, before = change.ordinary_inputs(kernel, case), change.ordinary_output(kernel, case)
+    if names := kernel.overwrites(case, arrays):
+        return Finding(
+            seen=f"the call overwrites its input {' and '.join(names)}",
+            kind="overwrite",
+            extent=" ".join(names),
+        )
+
+    judged = visibility(kernel, case).judged[:, None]
+    q, k, v = future.redrawn(case)
+    others = (q * OTHER_HEADS_GAIN, k * OTHER_HEADS_GAIN, v * future.large_value(kernel, case))
+    if trace := _trace(kernel, case, arrays, replace(arrays, q=others[0], k=others[1], v=others[2])):
+        return trace
+    for kept, which in _halves(case):
+        unread = per_kv_head(case, kept) == 0
+        after = kernel.forward(case, future.spliced(arrays, kept, unread, *others))
+        if moved := change.caused(kernel, case, arrays, before, after, kept & judged):
+            return moved.row.finding(
+                "crosstalk", f"{moved.row.name(case)} {moved.words} when {which} are replaced"
+            )
+    return None
+
+
+def _halves(case: Case) -> Iterator[tuple[Array, str]]:
+    """Sets of heads to keep, as `[batch, heads, 1]`, that part each head from its neighbours."""
+    batch, head = np.indices((case.batch, case.heads, 1))[:2]
+    splits = (
+        (batch % 2, case.batch, "other batch rows"),
+        (head // case.group % 2, case.kv_heads, "other heads"),
+        (head % case.group % 2, case.group, "the queries of other heads"),
+    )
+    for side, count, which in splits:
+        if count > 1:
+            yield side == 0, which
+            yield side == 1, which
+
+
+def _trace(kernel: Kernel, case: Case, arrays: Arrays, other: Arrays) -> Finding | None:
+    """A change that a call on other inputs leaves behind."""
+
+    def after(earlier: Arrays) -> Array:
+        kernel.forward(case, earlier)
+        return kernel.forward(case, arrays)
+
+    def differs(one: Array, two: Array) -> change.Change | None:
+        return change.beyond_rounding(
+            kernel, case, arrays, one, two, visibility(kernel, case).judged[:, None]
+        )
+
+    disturbed = after(other)
+    if not (moved := differs(change.ordinary_output(kernel, case), disturbed)):
+        return None
+    # The same history gives the same output, unless the kernel is random.
+    if noise := differs(disturbed, after(other)):
+        raise change.unrepeatable(case, noise)
+    return moved.row.finding("trace", f"{moved.row.name(case)} {moved.words} after a call on other inputs")

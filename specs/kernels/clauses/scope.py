@@ -1,0 +1,24 @@
+"""Conditions that several clauses put on a case."""
+
+from causalcheck.specs.kernels.case import Case
+from causalcheck.specs.kernels.kernel import Kernel
+from causalcheck.specs.kernels.visibility import visibility
+
+NEEDS_SOFTMAX = "a softmax kernel and a supported case"
+
+# Up to this length, one more call costs little beside the longest cases of a plan.
+CHEAP = 1100
+
+
+def has_rows(kernel: Kernel, case: Case) -> bool:
+    """Whether some query sees a key and is not padding."""
+    return bool(visibility(kernel, case).judged.any())
+
+
+def uses_softmax(kernel: Kernel, case: Case) -> bool:
+    return kernel.declaration.softmax and has_rows(kernel, case)
+
+
+def cheap_or_plain(case: Case) -> bool:
+    """Whether to spend a call on arithmetic, which a feature that only hides keys does not change."""
+    return case.length <= CHEAP or not case.features

@@ -1,0 +1,67 @@
+"""Pits a mask against extreme logits.
+
+Each probed query gets a column of its own, in which its visible keys lie at one logit and its hidden keys at
+another. The hidden keys have the value 1 there and the visible ones 0, so the output must be exactly 0.
+"""
+
+from dataclasses import replace
+from math import floor, log2
+
+import numpy as np
+
+from causalcheck.specs.dtypes import Array, epsilon, rounded
+from causalcheck.specs.kernels.case import Case
+from causalcheck.specs.kernels.inputs import bias_shape, chooser, crafted_inputs
+from causalcheck.specs.kernels.kernel import Kernel
+from causalcheck.specs.kernels.visibility import visibility
+
+# The mask must hold for scaled logits up to this size. Models in training have passed 1e4.
+REACH = 1e5
+FLOAT16_REACH = 1.2e4
+
+# An unscaled q·k up to this size is finite in float16, with room to round.
+FLOAT16_PRODUCT = 6e4
+
+MOST_QUERIES = 64
+
+
+def reach(case: Case) -> float:
+    """The largest logit at which the mask must hold."""
+    return min(FLOAT16_REACH, FLOAT16_PRODUCT * case.logit_scale) if case.dtype == "float16" else REACH
+
+
+def factors(case: Case, logit: float) -> tuple[float, float]:
+    """A q and a k of like size, held by the dtype, whose logit is as near to this one as does not pass it."""
+    product = logit / case.logit_scale
+    q = 2.0 ** floor(log2(product) / 2)
+    return q, float(rounded(product / q * (1 - epsilon(case.dtype)), case.dtype))
+
+
+def probed_queries(kernel: Kernel, case: Case) -> Array:
+    """One query for each column: the first and last ones, and a sample of the rest."""
+    queries = np.flatnonzero(visibility(kernel, case).judged.any(0))
+    room = min(case.head_dim, MOST_QUERIES)
+    if len(queries) <= room:
+        return queries
+    ends = queries[[0, -2, -1]][:room]
+    return np.sort(np.r_[ends, chooser(case).choice(queries[1:-2], room - len(ends), replace=False)])
+
+
+def hidden_weight(kernel: Kernel, case: Case, queries: Array, visible_sign: int, *, by_bias: bool) -> Array:
+    """The weight of each probed query's hidden keys, as `[batch, heads, probed query]`.
+
+    Hidden keys lie at the top of the range. Visible keys lie at its bottom, or with them at the top.
+    """
+    mask = visibility(kernel, case)
+    hidden = ~mask.cells(queries)
+    signs = np.where(hidden, np.float32(1), np.float32(visible_sign))
+    columns = np.arange(len(queries))
+    a, b = factors(case, reach(case))
+    q = np.zeros((case.q_len, len(queries)), np.float32)
+    q[queries, columns] = 0 if by_bias else a
+    arrays = crafted_inputs(case, q, b * signs.mT[:, None], hidden.mT[:, None])
+    if by_bias:
+        bias = np.zeros(bias_shape(case), arrays.q.dtype)
+        bias[:, :, queries] = rounded(a * b * case.logit_scale, case.dtype) * signs[: len(bias), None]
+        arrays = replace(arrays, bias=bias)
+    return np.where(mask.judged[:, None, queries], kernel.forward(case, arrays)[:, :, queries, columns], 0)
