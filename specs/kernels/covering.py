@@ -6,12 +6,10 @@ A wish fixes some of a case's settings. Wishes that do not contradict each other
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, product
 from math import lcm
-from typing import Any
+from typing import Any, NamedTuple
 
 from causalcheck.specs.kernels.case import Case
-from causalcheck.specs.kernels.clauses.backward import has_gradients
-from causalcheck.specs.kernels.clauses.scope import has_rows
-from causalcheck.specs.kernels.declaration import Declaration
+from causalcheck.specs.kernels.clauses.scope import has_gradients, has_rows
 from causalcheck.specs.kernels.kernel import Kernel
 
 Wish = dict[str, Any]
@@ -22,38 +20,46 @@ and its value), `backward` (the gradients must be checkable), and other fields o
 TILES = (1, 2, 8, 16, 32, 64, 128, 256, 512, 1024)
 
 
+class Grant(NamedTuple):
+    case: Case
+    fixed: Wish
+    """The settings that a later wish may not change."""
+    settings: Wish
+
+
 class Packer:
     """Makes cases of wishes. `choices` lists what each setting may be, the default first."""
 
     def __init__(self, kernel: Kernel, choices: Mapping[str, Sequence[Any]], longest: int) -> None:
         self.kernel, self.choices = kernel, choices
-        self.declaration: Declaration = kernel.declaration
-        self.longest = min(longest, self.declaration.max_len or longest)
+        self.longest = min(longest, kernel.declaration.max_len or longest)
 
-    def pack(self, wishes: Iterable[Wish]) -> list[Case]:
-        """Cases that grant every wish that the kernel allows, each wish in the first case with room."""
-        packed: list[tuple[Wish, Case]] = []
+    def pack(self, wishes: Iterable[Wish], earlier: Sequence[Grant] = ()) -> list[Grant]:
+        """Grants every wish that the kernel allows, in the first case with room. `earlier` cases stay."""
+        packed = [grant._replace(fixed=grant.settings) for grant in earlier]
         for wish in wishes:
-            if any(wish.items() <= granted.items() for granted, _ in packed):
+            if any(wish.items() <= grant.fixed.items() for grant in packed):
                 continue
-            for index, (granted, _) in enumerate(packed):
-                merged = granted | wish
-                if granted.items() <= merged.items() and (case := self.grant(merged, patient=False)):
-                    packed[index] = merged, case
+            for index, (_, fixed, _) in enumerate(packed):
+                if fixed.items() <= (fixed | wish).items() and (merged := self._grant(fixed | wish, 0)):
+                    packed[index] = merged
                     break
             else:
-                if case := self.grant(wish):
-                    packed.append((wish, case))
-        return [case for _, case in packed]
+                packed += self.each([wish])
+        return packed
 
-    def grant(self, wish: Wish, *, patient: bool = True) -> Case | None:
-        """A case for one wish. If the kernel refuses the plainest, its open settings are varied."""
+    def each(self, wishes: Iterable[Wish]) -> list[Grant]:
+        """A case of its own for each wish. If the kernel refuses the plainest, open settings are varied."""
+        changes = 2 if self.kernel.declaration.supports else 1
+        return [grant for wish in wishes if (grant := self._grant(wish, changes))]
+
+    def _grant(self, wish: Wish, most_changes: int) -> Grant | None:
         defaults = {name: values[0] for name, values in self.choices.items()}
-        searching = self.declaration.supports is not None and patient
-        for change in self._changes(wish, 2 if searching else int(patient or "strides" in wish)):
-            for tile in TILES if self.declaration.supports else TILES[:1]:
-                if case := self._build(defaults | change | wish, tile):
-                    return case
+        for change in self._changes(wish, most_changes):
+            settings = defaults | change | wish
+            for tile in TILES if self.kernel.declaration.supports else TILES[:1]:
+                if case := self._build(dict(settings), tile):
+                    return Grant(case, wish, settings)
         return None
 
     def _changes(self, wish: Wish, most: int) -> Iterator[Wish]:
@@ -64,12 +70,12 @@ class Packer:
                     yield dict(zip(chosen, values, strict=True))
 
     def _build(self, settings: Wish, tile: int) -> Case | None:
-        q_len, kv_len = self._fit(*settings.pop("shape"), lcm(tile, self.declaration.len_multiple))
+        q_len, kv_len = self._fit(*settings.pop("shape"), tile)
         batch, heads, kv_heads = settings.pop("heads")
         features = {
             name: value(kv_len) if callable(value) else value for name, value in settings.pop("features")
         }
-        backward = settings.pop("backward", False)
+        usable = has_gradients if settings.pop("backward", False) else has_rows
         # With one head, swapping heads and tokens leaves the memory as it was.
         pointless = settings["strides"] == "transposed" and heads == 1
         if pointless or min(q_len, kv_len) < 1 or ("segments" in features and q_len != kv_len):
@@ -77,13 +83,13 @@ class Packer:
         case = Case(
             q_len=q_len, kv_len=kv_len, batch=batch, heads=heads, kv_heads=kv_heads, **settings, **features
         )
-        if not self.declaration.admits(case):
-            return None
-        return case if (has_gradients if backward else has_rows)(self.kernel, case) else None
+        return case if usable(self.kernel, case) else None
 
-    def _fit(self, q_len: int, kv_len: int, unit: int) -> tuple[int, int]:
-        """The nearest lengths that the kernel takes. Unequal ones stay unequal."""
-        limit = max(self.longest, self.declaration.len_multiple) // unit * unit
+    def _fit(self, q_len: int, kv_len: int, tile: int) -> tuple[int, int]:
+        """The nearest lengths that are whole tiles and that the kernel takes. Unequal ones stay unequal."""
+        multiple = self.kernel.declaration.len_multiple
+        unit = lcm(tile, multiple)
+        limit = max(self.longest, multiple) // unit * unit
         shorter, longer = (min(-(-length // unit) * unit, limit) for length in sorted((q_len, kv_len)))
         if q_len != kv_len and shorter == longer:
             longer = min(longer + unit, limit)

@@ -6,7 +6,7 @@ import numpy as np
 
 from causalcheck.specs.clause import clause
 from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
-from causalcheck.specs.kernels.clauses.scope import has_rows
+from causalcheck.specs.kernels.clauses.scope import has_gradients
 from causalcheck.specs.kernels.inputs import normal, q_shape, random_inputs
 from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.probes import future, gradient
@@ -24,11 +24,6 @@ SHARPEST = 4
 
 # A residual that is this like one token's term names that token. Chance reaches about 0.8.
 LIKENESS = 0.9
-
-
-def has_gradients(kernel: Kernel, case: Case) -> bool:
-    """A row with no visible key may be NaN, which would spread to every gradient."""
-    return case.grad and has_rows(kernel, case) and bool(visibility(kernel, case).count.all())
 
 
 @clause("gradients", applies=has_gradients, needs="grad=True")

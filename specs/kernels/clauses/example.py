@@ -8,6 +8,7 @@ from causalcheck.specs.clause import clause
 from causalcheck.specs.dtypes import Array, rounded
 from causalcheck.specs.kernels import golden as example
 from causalcheck.specs.kernels.case import Case
+from causalcheck.specs.kernels.clauses.scope import uses_softmax
 from causalcheck.specs.kernels.inputs import crafted_inputs
 from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.memo import shared
@@ -28,7 +29,7 @@ ROUNDINGS = 6
 def fits_example(kernel: Kernel, case: Case) -> bool:
     """Whether the case's first tokens can be the example's. Any others are padding in its future."""
     if (
-        not (kernel.declaration.softmax and case.square and min(case.q_len, case.head_dim) >= SIZE)
+        not (uses_softmax(kernel, case) and case.square and min(case.q_len, case.head_dim) >= SIZE)
         or case.features
     ):
         return False

@@ -11,8 +11,13 @@ CHEAP = 1100
 
 
 def has_rows(kernel: Kernel, case: Case) -> bool:
-    """Whether some query sees a key and is not padding."""
-    return bool(visibility(kernel, case).judged.any())
+    """Whether the kernel takes the case, and some query in it sees a key and is not padding."""
+    return kernel.declaration.admits(case) and bool(visibility(kernel, case).judged.any())
+
+
+def has_gradients(kernel: Kernel, case: Case) -> bool:
+    """A row with no visible key may be NaN, which would spread to every gradient."""
+    return case.grad and has_rows(kernel, case) and bool(visibility(kernel, case).count.all())
 
 
 def uses_softmax(kernel: Kernel, case: Case) -> bool:

@@ -1,0 +1,209 @@
+"""The settings that each profile tries. Most faults live on one code path, so settings meet in pairs."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, cycle, product
+from typing import Any
+
+from causalcheck.specs.dtypes import DTYPES
+from causalcheck.specs.kernels.case import DENSE_LIMIT, FEATURES
+from causalcheck.specs.kernels.covering import Wish
+from causalcheck.specs.kernels.declaration import Declaration
+from causalcheck.specs.result import Profile
+
+LONGEST: dict[Profile, int] = {"quick": 257, "standard": DENSE_LIMIT, "long": 131_072}
+
+Features = tuple[tuple[str, Any], ...]
+
+# The usual setting of each feature. A window is a share of the length, and lies on no tile's edge.
+USUAL: Features = (
+    ("scale", 0.2),
+    ("window", lambda length: max(2, length * 2 // 7)),
+    ("padding", "holes"),
+    ("segments", 3),
+    ("softcap", 20.0),
+    ("bias", "per_batch"),
+)
+LEFT_PADDING = ("padding", "left")
+
+# Settings at which a kernel may take a short cut, or a mask may come to nothing.
+UNUSUAL: Features = (
+    ("scale", 1.0),
+    ("scale", 0.03),
+    ("window", 1),
+    ("window", 2),
+    ("window", lambda length: max(1, length - 1)),
+    ("window", lambda length: length + 3),
+    ("padding", "right"),
+    ("padding", "empty"),
+    ("segments", 1),
+    ("segments", 12),
+    ("softcap", 2.0),
+    ("bias", "shared"),
+)
+
+# (q_len, kv_len): inside one tile, over several with a ragged end, and whole tiles.
+SQUARES = ((37, 37), (150, 150), (128, 128))
+# One token, a short and a long chunk, and more queries than keys; then the edges of each.
+OBLONGS = ((1, 150), (5, 37), (70, 150), (37, 21))
+MORE_OBLONGS = ((1, 2), (2, 3), (3, 1), (2, 65), (64, 256), (128, 129), (257, 128))
+
+# (batch, heads, kv_heads), and head sizes. The first few meet every other setting, and the rest come once.
+HEADS = ((1, 1, 1), (2, 2, 2), (2, 4, 2))
+MORE_HEADS = ((3, 3, 3), (1, 6, 1), (9, 1, 1), (1, 17, 17), (1, 18, 6))
+HEAD_DIMS = (64, 128, 32, 40, 7)
+MORE_HEAD_DIMS = (256, 16, 80, 96, 8, 33, 1, 3, 48, 160, 192)
+
+
+class Wishes:
+    """What to try on a kernel with this declaration. Each profile adds to the one before."""
+
+    def __init__(self, declared: Declaration) -> None:
+        self.fields = {FEATURES[keyword] for keyword in declared.features}
+        self.usual = self._declared(USUAL)
+        self.alone = [(setting,) for setting in self._declared((*USUAL, LEFT_PADDING))]
+        self.pairs = list(combinations(self.usual, 2))
+        self.dtypes = [dtype for dtype in DTYPES if dtype in declared.dtypes]
+        self.oblongs = OBLONGS if declared.align else ()
+        self.heads, self.more_heads = (
+            [sizes for sizes in group if declared.gqa or sizes[1] == sizes[2]]
+            for group in (HEADS, MORE_HEADS)
+        )
+        sizes = [size for size in (*HEAD_DIMS, *MORE_HEAD_DIMS) if size in (declared.head_dims or [size])]
+        self.head_dims = sizes + [size for size in declared.head_dims or () if size not in sizes]
+        self.backward: list[Wish] = [{"grad": True, "backward": True}] if declared.grad else []
+        self.contexts: list[list[Wish]] = [
+            [{"shape": shape} for shape in (*SQUARES, *self.oblongs)],
+            [{"head_dim": size} for size in self.head_dims[: len(HEAD_DIMS)]],
+            [{"dtype": dtype} for dtype in self.dtypes],
+            [{"heads": sizes} for sizes in self.heads],
+            [{"strides": strides} for strides in ("contiguous", "transposed", "sliced")],
+            [{"grad": False}, *self.backward],
+        ]
+
+    @property
+    def choices(self) -> dict[str, Sequence[Any]]:
+        """What a setting may be where no wish fixes it, the default first."""
+        return {
+            "heads": [*self.heads, *self.more_heads[:2]],
+            "shape": [*SQUARES, *self.oblongs],
+            "head_dim": self.head_dims,
+            "dtype": self.dtypes,
+            "features": [(), *self.alone, self.usual],
+            "strides": ["contiguous"],
+            "grad": [False, True] if self.backward else [False],
+        }
+
+    def example(self) -> Iterator[Wish]:
+        yield from (_square(4, dtype=dtype) for dtype in self.dtypes)
+
+    def quick(self) -> Iterator[Wish]:
+        """Each setting once, and all features together."""
+        yield from (_square(length) for length in (1, 2, 17, 64, 65))
+        yield from ({"features": features, "heads": self.heads[1]} for features in (*self.alone, self.usual))
+        yield from ({"features": self.usual} | wish for wish in self.backward)
+        yield from ({"features": self._unpacked(), "shape": shape} for shape in self.oblongs)
+        yield from ({"features": ()} | wish for context in self.contexts for wish in context)
+
+    def key(self, longest: int) -> Iterator[Wish]:
+        """The longer cases on which even the costly clauses run."""
+        yield from (_square(longest, dtype=dtype) for dtype in self.dtypes)
+        yield _square(longest // 2 - 1, heads=self.heads[1], strides="transposed", head_dim=self._near(32))
+        if self.usual:
+            yield _square(longest // 4 + 1, features=self.usual, heads=self.heads[-1], dtype=self.dtypes[-1])
+        yield from (_square(longest, dtype=dtype) | wish for dtype in self.dtypes for wish in self.backward)
+
+    def short(self) -> Iterator[Wish]:
+        """Each feature with each other setting, and each pair of settings."""
+        for context, features in product(self.contexts, [(), *self.alone]):
+            yield from ({"features": features} | wish for wish in context)
+        # Without features, as a feature often takes a kernel off its fast path.
+        for one, other in combinations(self.contexts, 2):
+            yield from ({"features": ()} | first | second for first, second in product(one, other))
+        yield from (_square(length) for length in _around_powers(1, 6))
+        yield from ({"features": (), "head_dim": size} for size in self.head_dims)
+        yield from ({"features": (), "heads": sizes, "shape": SQUARES[0]} for sizes in self.more_heads)
+        yield from ({"features": (), "shape": shape} for shape in MORE_OBLONGS if self.oblongs)
+
+        yield from ({"features": pair, "heads": self.heads[1]} for pair in self.pairs)
+        yield from ({"features": pair} | wish for pair in self.pairs for wish in self.backward)
+        yield from ({"features": (setting,), "heads": self.heads[1]} for setting in self._declared(UNUSUAL))
+        yield from (
+            _square(257, features=(tiles,)) for tiles in self._declared((("window", 64), ("window", 128)))
+        )
+        yield from (
+            {"features": self.usual, "head_dim": size} for size in self.head_dims[: len(HEAD_DIMS) + 3]
+        )
+        yield from (
+            {"features": self.usual, "heads": sizes, "shape": SQUARES[0]} for sizes in self.more_heads
+        )
+        if self.backward:
+            # Rows with no visible key rule out a backward pass, but not the forward pass in grad mode.
+            yield {"features": self._declared((LEFT_PADDING,)), "grad": True}
+            yield from ({"features": (), "shape": shape, "grad": True} for shape in self.oblongs)
+
+    def standard(self) -> Iterator[Wish]:
+        """Both sides of each power of two, and each setting and each pair of features at a long length."""
+        top, dtypes = LONGEST["standard"], cycle(self.dtypes)
+
+        def square(length: int, **settings: Any) -> Wish:
+            return _square(length, dtype=next(dtypes), **settings)
+
+        contexts: dict[int, Wish] = {
+            4096: {"heads": (1, *self.heads[-1][1:]), "head_dim": self._near(32)},
+            4095: {"head_dim": self._near(128), "strides": "sliced"},
+            2049: {"head_dim": self._near(40)},
+            1025: {"heads": self.more_heads[0], "head_dim": self._near(33)},
+        }
+        yield from (square(length, **contexts.get(length, {})) for length in _around_powers(7, 12))
+        yield from (square(top, features=features) for features in self.alone)
+        yield from (square(1025, features=pair) for pair in self.pairs)
+        if self.pairs:
+            yield square(top, features=self.usual)
+        if self.oblongs:
+            yield from (
+                _square(top, shape=(1, top), dtype=dtype, heads=self.heads[-1]) for dtype in self.dtypes
+            )
+            yield from (square(top, shape=shape) for shape in ((1024, top), (top, 300)))
+            for features, q_len in zip([*self.alone, self._unpacked()], cycle((130, 3, 1))):
+                yield square(top, shape=(q_len, top), features=features)
+        for wish in self.backward:
+            yield square(512, heads=self.heads[-1], strides="transposed") | wish
+            yield square(1024) | wish
+            yield from (square(513, features=features) | wish for features in self.alone)
+            if self.usual:
+                yield square(2049, features=self.usual) | wish
+            if self.oblongs:
+                yield square(2049, shape=(130, 2049)) | wish
+
+    def long(self) -> Iterator[Wish]:
+        """Past 2¹⁵ and 2¹⁶, where an index overflows. A bias would need an n×n array."""
+        top, dtypes = LONGEST["long"], cycle(self.dtypes)
+        unbiased = tuple(setting for setting in self.usual if setting[0] != "bias")
+        yield from (_square(length, dtype=next(dtypes)) for length in (8193, 16_385, 32_769, 65_537))
+        yield from (_square(top, dtype=dtype) for dtype in self.dtypes)
+        yield from (_square(8193, features=(setting,), dtype=next(dtypes)) for setting in unbiased)
+        if unbiased:
+            yield _square(65_537, features=unbiased, dtype=next(dtypes))
+        yield from (
+            _square(top, shape=(q_len, top), dtype=next(dtypes)) for q_len in (1, 130) if self.oblongs
+        )
+        yield from (_square(32_769, dtype=next(dtypes)) | wish for wish in self.backward)
+
+    def _declared(self, settings: Features) -> Features:
+        return tuple(setting for setting in settings if setting[0] in self.fields)
+
+    def _unpacked(self) -> Features:
+        """All the features of batched decoding: left padding, and no segments."""
+        kept = (setting for setting in USUAL if setting[0] not in ("segments", "padding"))
+        return self._declared((*kept, LEFT_PADDING))
+
+    def _near(self, head_dim: int) -> int:
+        return min(self.head_dims, key=lambda size: abs(size - head_dim))
+
+
+def _square(length: int, **settings: Any) -> Wish:
+    return {"shape": (length, length), "features": (), **settings}
+
+
+def _around_powers(first: int, last: int) -> list[int]:
+    return sorted({2**power + step for power in range(first, last + 1) for step in (-1, 0, 1)})
