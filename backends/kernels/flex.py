@@ -7,15 +7,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental import _config as shape_config
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 from causalcheck.backends.declare import attention
 from causalcheck.backends.kernels.masks import Mask
 from causalcheck.specs.dtypes import DTYPES
-from causalcheck.specs.kernels.case import DENSE_LIMIT
+from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
 
 # Past its limits, 8 and 256 by default, torch.compile stops compiling. No plan has this many variants.
 RECOMPILES = 10_000
+# The (batch, heads, kv_heads) for which the fused kernels are compiled.
+SIZES = ((1, 1, 1), (2, 4, 2))
 
 
 def flex(library_call: Callable[..., Any]) -> Callable[..., Tensor]:
@@ -51,7 +54,8 @@ def flex(library_call: Callable[..., Any]) -> Callable[..., Tensor]:
         limits = torch._dynamo.config.patch(
             recompile_limit=RECOMPILES, accumulated_recompile_limit=RECOMPILES
         )
-        with limits, warnings.catch_warnings():
+        # Sizes that happen to be equal would otherwise be compiled as one, and again when they differ.
+        with limits, shape_config.patch(use_duck_shape=False), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "flex_attention called without torch.compile")
             return library_call(q, k, v, score_mod, blocks, scale=scale, enable_gqa=heads != k.shape[1])
 
@@ -65,15 +69,25 @@ def _fused(*arguments: Any, **keywords: Any) -> Any:
     return flex_attention(*arguments, **keywords)
 
 
+def _affordable(*features: str) -> Callable[[Case], bool]:
+    """Each head count, stride and mod is a compilation of seconds, so the fused kernels take only a few."""
+
+    def supports(case: Case) -> bool:
+        usual = (case.batch, case.heads, case.kv_heads) in SIZES and case.strides == "contiguous"
+        return usual and set(case.features) <= set(features)
+
+    return supports
+
+
 # `create_block_mask` evaluates every cell, so even the fused kernel has a longest length.
 _declare = partial(attention, framework="torch", align="bottom_right", gqa=True, max_len=DENSE_LIMIT)
 
 eager = _declare(dtypes=list(DTYPES))(flex(flex_attention))
-# Each dtype and head size costs several compilations of seconds each, so these two declare only a few.
-# On the CPU, torch 2.13 emits C++ that does not compile if a mod reads a tensor whose size is dynamic.
-compiled = _declare(
-    head_dims=[16, 64], supports=lambda case: set(case.features) <= {"scale", "window", "softcap"}
+compiled = _declare(head_dims=[64], supports=_affordable("window"))(flex(_fused))
+cuda = _declare(
+    device="cuda",
+    dtypes=["bfloat16"],
+    head_dims=[64],
+    grad=True,
+    supports=_affordable("window", "key_mask"),
 )(flex(_fused))
-cuda = _declare(device="cuda", dtypes=["float32", "bfloat16", "float16"], head_dims=[64], grad=True)(
-    flex(_fused)
-)

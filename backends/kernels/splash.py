@@ -20,6 +20,8 @@ from causalcheck.specs.kernels.case import DENSE_LIMIT
     grad=True,
     max_len=DENSE_LIMIT,
     len_multiple=library.BlockSizes.get_default().block_q,
+    # With 64-bit types on, its index arithmetic for shared key heads mixes int32 and int64, and raises.
+    supports=lambda case: case.dtype != "float64" or case.group == 1,
 )
 @compiled("scale", "window", "softcap")
 def splash(
