@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from causalcheck.backends.signatures import name_of
 from causalcheck.engine import Engine
 from causalcheck.examination import Examination, Record, gather, now
 from causalcheck.gate.out import OutFolder
@@ -74,7 +75,7 @@ def check(
     check_clause_names(only or (), "clauses")
     started = now()
     if not isinstance(subject, str):
-        name = _name_of(subject)
+        name = name_of(subject)
         return Report(gather([name], _examine(name, as_subject(subject, name), scope, only), started))
     names = resolve(listed(subject))
     with _same_search_path():
@@ -101,7 +102,7 @@ def assert_causal(
     from causalcheck.backends.models.declare import as_model
 
     scope = scope_from(profile=profile, seed=seed, fuzz=fuzz, require=listed(require))
-    name, started = _name_of(model), now()
+    name, started = name_of(model), now()
     report = Report(
         gather([name], _examine(name, as_model(model, example, **keywords), scope, None), started)
     )
@@ -114,11 +115,6 @@ def assert_causal(
 
 def _examine(name: str, subject: Subject, scope: Scope, only: tuple[str, ...] | None) -> list[Record]:
     return list(Examination(name, Engine(subject, scope).answer, scope).run(only, extras=only is None))
-
-
-def _name_of(subject: object) -> str:
-    named = subject if hasattr(subject, "__name__") else getattr(subject, "func", subject)
-    return str(getattr(named, "__name__", type(named).__name__))
 
 
 @contextmanager

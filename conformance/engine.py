@@ -1,5 +1,6 @@
 """The one engine: it runs a suite's clauses over their cases, in the process that holds the subject."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -72,8 +73,8 @@ class Engine:
         judged = []
         firsts: dict[bool, dict[str, tuple[Any, Finding]]] = {False: {}, True: {}}
         shown: list[tuple[Any, Finding]] = []
-        for case in cases:
-            yield Started(case.label)
+        for label, case in cases.items():
+            yield Started(label)
             try:
                 finding = clause.check(self._subject, case)
             except Exception as error:
@@ -82,7 +83,7 @@ class Engine:
             judged.append(case)
             if finding is None:
                 continue
-            by_kind = firsts[known.cover(case.label, finding.signature)]
+            by_kind = firsts[known.cover(label, finding.signature)]
             if finding.kind not in by_kind and len(by_kind) < MOST_FINDINGS:
                 by_kind[finding.kind] = case, finding
                 shown = list((firsts[False] or firsts[True]).values())
@@ -94,18 +95,19 @@ class Engine:
                 shown[index] = self._suite.explain(self._subject, clause, case, finding)
             yield _found(shown)
 
-    def _cases(self, clause: Clause[Any, Any], only: dict[str, Any] | None) -> list[Any]:
+    def _cases(self, clause: Clause[Any, Any], only: dict[str, Any] | None) -> dict[str, Any]:
         if only is None:
             planned = self._suite.plan(self._subject, clause, self._scope.profile, self._scope.seed)
             extra = self._fuzzed
         else:
             planned, extra = [], [msgspec.convert(only, self._suite.case_type)]
-        # Results and baselines know a case by its label, so each label runs once.
-        cases = {case.label: case for case in planned}
-        for case in extra:
-            if clause.applies(self._subject, case):
-                cases.setdefault(case.label, case)
-        return list(cases.values())
+        cases: dict[str, Any] = {}
+        uses: Counter[str] = Counter()
+        for case in [*planned, *(case for case in extra if clause.applies(self._subject, case))]:
+            # A random case can share a planned one's label, by which results and baselines know it.
+            uses[case.label] += 1
+            cases[f"{case.label}, draw {uses[case.label]}" if uses[case.label] > 1 else case.label] = case
+        return cases
 
     @cached_property
     def _fuzzed(self) -> Sequence[Any]:

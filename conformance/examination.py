@@ -146,7 +146,8 @@ def gather(names: Sequence[str], records: Iterable[Record], started: str, *, par
     by_name: dict[str, list[Record]] = {name: [] for name in names}
     for record in records:
         by_name[record.column.name].append(record)
-    columns, statements, results, observations = [], [], [], []
+    columns, results, observations = [], [], []
+    statements: list[Statement] = []
     for group in filter(None, by_name.values()):
         columns.append(_fullest([record.column for record in group]))
         own = max((record.statements for record in group), key=len)

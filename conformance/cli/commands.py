@@ -62,8 +62,6 @@ def replay_command(options: Namespace) -> int:
     replay = read_replay(options.file)
     settings = read_settings({"timeout": options.timeout})
     name = options.backend or replay.subject
-    if "trust_remote_code" in name and not options.backend:
-        raise UsageError(f"A file cannot opt into remote code. If you trust it, add --backend with {name!r}.")
     folder = settings.folder if name in settings.backend and not options.backend else Path.cwd()
     with chdir(folder):
         if resolve([name]) != [name]:

@@ -61,7 +61,7 @@ def _cut(text: str) -> list[str]:
 
 def _edited(block: str, gone: set[str], new: set[str]) -> str:
     document = tomlkit.parse(block)
-    table = document["known"][0]  # type: ignore[index]
+    table = document["known"][0]
     if not isinstance(table["cases"], Array):
         table["cases"] = [table["cases"]]
     cases = table["cases"]

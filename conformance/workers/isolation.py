@@ -64,7 +64,8 @@ class Isolated:
         self._load = load
         self._loaded = False
         self._timeouts = 0
-        self._explaining = self._wary = True
+        self._explaining: bool = True
+        self._wary: bool = True
         if self._served >= MOST_SUBJECTS:
             self.close(patient=True)
 

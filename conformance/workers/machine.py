@@ -26,7 +26,12 @@ class Share:
 
     def environment(self) -> dict[str, str]:
         """Ours, with defaults for what the user has not set."""
-        defaults = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **_jax_cache()}
+        defaults = {
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            # Without huge pages, a dense kernel spends a third of its time on page faults.
+            "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+            **_jax_cache(),
+        }
         threads = max(1, _cores() // self.workers)
         # Alone on the whole machine, each library knows best: it may leave out hyperthreads.
         if threads != os.cpu_count() and not any(name in os.environ for name in _THREADS):
