@@ -1,1 +1,1 @@
-"""What is asked of a layer or a whole model."""
+"""What is true of a causal layer or model, and how to tell by running it."""

@@ -28,6 +28,8 @@ class Declaration:
     modes: Sequence[Mode] | None = None
     lengths: Sequence[int] = ()
     """Lengths to check besides the example's."""
+    edges: Sequence[int] = ()
+    """The sizes of the model's windows, chunks and blocks, at which sampled cuts aim."""
 
     def __post_init__(self) -> None:
         for name in ("time_axis", "out_axis"):
@@ -37,9 +39,12 @@ class Declaration:
             raise UsageError(f"stride must be a positive number of steps per output, not {self.stride!r}.")
         if not is_whole(self.lookahead) or self.lookahead < 0:
             raise UsageError(f"lookahead must be a whole number of steps, 0 or more, not {self.lookahead!r}.")
-        lengths = self.lengths
-        if not isinstance(lengths, list | tuple | range) or not all(is_whole(n) and n > 1 for n in lengths):
-            raise UsageError(f"lengths must be a list of whole numbers above 1, not {lengths!r}.")
+        for name, least in (("lengths", 2), ("edges", 1)):
+            sizes = getattr(self, name)
+            if not isinstance(sizes, list | tuple | range) or not all(
+                is_whole(n) and n >= least for n in sizes
+            ):
+                raise UsageError(f"{name} must be a list of whole numbers from {least} up, not {sizes!r}.")
         if self.modes is not None:
             object.__setattr__(self, "modes", _modes(self.modes))
 

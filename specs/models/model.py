@@ -1,12 +1,13 @@
 """The interface between the spec and a layer, model or function. Only NumPy arrays cross it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from causalcheck.specs.clause import Subject
 from causalcheck.specs.dtypes import Array
+from causalcheck.specs.errors import SubjectError
 from causalcheck.specs.models.declaration import Declaration, Mode
 
 
@@ -20,6 +21,8 @@ class Inputs:
     """`[batch, time]`, True for a real step. The pass then goes through the model's `padding`."""
     segments: Array | None = None
     """`[batch, time]`, each step's document. The pass then goes through the model's `packing`."""
+    luck: int = 0
+    """Seeds the global random generators, which draw dropout's masks."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,10 @@ class Traits:
 
     modes: tuple[Mode, ...]
     """The declared modes that differ for this model."""
-    vocab: range | None
-    """The values that integer inputs may take. None leaves them to the example."""
+    vocab: Sequence[int] | None
+    """The values that integer inputs may take, in order. None leaves them to the example."""
     weights: int
     """How many parameters were found: the measure of what a pass costs."""
-    dtype: str
-    """The narrowest floating-point type among its weights and inputs."""
     livens: bool
     """Whether a lively setting changes any weight."""
     sealed: bool
@@ -64,7 +65,7 @@ class Output:
 
     values: Array
     dtype: str
-    """The type in which the model returned them."""
+    """The narrowest floating-point type that is known to have had a part in them."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,10 @@ class Call:
     outputs: tuple[Sketch, ...]
 
 
+class NoRoomError(SubjectError):
+    """A wide pass does not fit in memory."""
+
+
 class Model(Subject, Protocol):
     """A sequence model. Passes are made inside `borrowed`, and raise `SubjectError` if it misbehaves."""
 
@@ -100,6 +105,10 @@ class Model(Subject, Protocol):
 
     @property
     def example(self) -> Inputs: ...
+
+    @property
+    def memory(self) -> dict[Hashable, Any]:
+        """Where the clauses keep what they learn of this model."""
 
     def borrowed(self) -> AbstractContextManager[object]:
         """However this block ends, the model and the random state are as they were. It may be nested."""

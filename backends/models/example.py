@@ -1,0 +1,157 @@
+"""The example: how it is passed, and which of its arrays are varied."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from causalcheck.backends.models.arrays import Path, arrays_in, dtype_name, framework_of, is_a, rebuilt
+from causalcheck.specs.dtypes import DTYPES
+from causalcheck.specs.errors import UsageError, suggest
+
+# The keywords by which Flax and Keras code is told its mode, each with its value in training.
+MODE_KEYWORDS = {"train": True, "training": True, "is_training": True, "deterministic": False}
+
+
+@dataclass(frozen=True)
+class Example:
+    """The arguments of one call, as the nest `(args, kwargs)`."""
+
+    nest: tuple[tuple[Any, ...], dict[str, Any]]
+    varied: dict[Path, Any]
+    others: dict[Path, Any]
+    names: dict[Path, str]
+    mode_keywords: tuple[str, ...]
+    """Those of `MODE_KEYWORDS` that the model takes and the example leaves open."""
+
+    def arguments(self, varied: Sequence[Any], axis: int, *, training: bool) -> tuple[Any, dict[str, Any]]:
+        """The call with these varied inputs. If they are shorter, masks and positions are cut to fit."""
+        own, length = self.first.shape[axis], varied[0].shape[axis]
+        arrays = dict(self.others)
+        if length < own:
+            for path, array in self.others.items():
+                arrays[path] = array[tuple(slice(length if size == own else None) for size in array.shape)]
+        args, kwargs = rebuilt(self.nest, arrays | dict(zip(self.varied, varied, strict=True)))
+        return args, kwargs | {name: MODE_KEYWORDS[name] == training for name in self.mode_keywords}
+
+    @property
+    def first(self) -> Any:
+        """The first varied array."""
+        return next(iter(self.varied.values()))
+
+    @property
+    def objects(self) -> list[Any]:
+        """The arguments that hold no array that we can see, such as a cache."""
+        return [value for value in (*self.nest[0], *self.nest[1].values()) if not any(arrays_in(value))]
+
+    def named(self, name: str) -> Any:
+        return next((array for path, array in self.others.items() if self.names[path] == name), None)
+
+
+def read_example(model: Callable[..., Any], example: object, vary: object) -> Example:
+    """A tuple gives positional arguments and a dict keywords, unless the model takes the whole as one."""
+    signature = _signature(model)
+    if isinstance(example, list) and example and not any(arrays_in(example)):
+        example = _from_list(example)
+    args: tuple[Any, ...] = (example,)
+    kwargs: dict[str, Any] = {}
+    if isinstance(example, Mapping) and _binds(signature, (), example):
+        args, kwargs = (), dict(example)
+    elif isinstance(example, tuple | list) and _binds(signature, example, {}):
+        args = tuple(example)
+    arrays = dict(arrays_in((args, kwargs)))
+    if not arrays:
+        raise UsageError(
+            f"The example holds no array: it is a {type(example).__name__}. "
+            "Pass what the model takes: a tensor, or a tuple or dict with one in it."
+        )
+    parameters = [] if signature is None else list(signature.parameters.values())
+    positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    whole = len(args) == 1 and args[0] is example and not framework_of(example)
+    keys = {path: path[2 if whole else 1 :] for path in arrays}
+    names = {path: _name(key, [] if whole or path[0] else positional) for path, key in keys.items()}
+    taken = {*kwargs, *positional[: len(args)], *(model.keywords if isinstance(model, partial) else ())}
+    modes = tuple(p.name for p in parameters if p.name in MODE_KEYWORDS and p.name not in taken)
+    varied = {path: arrays.pop(path) for path in _varied(arrays, keys, names, vary)}
+    return Example((args, kwargs), varied, arrays, names, modes)
+
+
+def _from_list(example: list[Any]) -> Any:
+    try:
+        array = np.array(example)
+    except ValueError as error:
+        raise UsageError("The example's rows differ in length. Pass one array.") from error
+    return array if array.dtype.kind in "biuf" else example
+
+
+def _signature(model: Any) -> inspect.Signature | None:
+    inner = getattr(model, "_orig_mod", model)
+    method = (
+        "call" if is_a(inner, "keras", "Layer") else "forward" if is_a(inner, "torch.nn", "Module") else ""
+    )
+    try:
+        return inspect.signature(getattr(inner, method, inner))
+    except (TypeError, ValueError):
+        return None
+
+
+def _binds(signature: inspect.Signature | None, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> bool:
+    """False only if the call fails when spread, and could work as one argument."""
+    if signature is None:
+        return True
+
+    def fits(*args: Any, **kwargs: Any) -> bool:
+        try:
+            given = signature.bind_partial(*args, **kwargs).arguments
+        except TypeError:
+            return False
+        return all(
+            name in given or name in MODE_KEYWORDS or p.default is not p.empty or p.kind in _OPEN
+            for name, p in signature.parameters.items()
+        )
+
+    return all(isinstance(key, str) for key in kwargs) and (fits(*args, **kwargs) or not fits(None))
+
+
+_OPEN = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+
+
+def _name(key: Path, positional: Sequence[str]) -> str:
+    first, *rest = key
+    named = isinstance(first, int) and first < len(positional)
+    return ".".join(map(str, [positional[first] if named else first, *rest]))
+
+
+def _varied(
+    arrays: dict[Path, Any], keys: dict[Path, Path], names: dict[Path, str], vary: object
+) -> tuple[Path, ...]:
+    if vary is None:
+        chosen = list(arrays) if len(arrays) == 1 else [p for p in arrays if names[p] == "input_ids"]
+        if not chosen:
+            listed = ", ".join(f"{names[path]} {tuple(arrays[path].shape)}" for path in arrays)
+            first = next(iter(names.values()))
+            raise UsageError(
+                f"The example has several inputs: {listed}. Say which to change along time, "
+                f"by name or position, as in vary={int(first) if first.isdigit() else first!r}."
+            )
+    else:
+        chosen = []
+        for wanted in vary if isinstance(vary, list | tuple | set) and vary else [vary]:
+            found = [
+                p for p in arrays if wanted in (names[p], keys[p][0]) or names[p].startswith(f"{wanted}.")
+            ]
+            if not found:
+                raise UsageError(
+                    f"vary={wanted!r} is no array of the example. {suggest(str(wanted), names.values())}"
+                )
+            chosen += found
+    for path in chosen:
+        dtype = dtype_name(arrays[path])
+        if dtype not in DTYPES and not dtype.startswith(("int", "uint", "bool")):
+            raise UsageError(f"Input {names[path]} is {dtype}. Only real floats and integers can be varied.")
+        if 0 in arrays[path].shape:
+            raise UsageError(f"Input {names[path]} is empty: its shape is {tuple(arrays[path].shape)}.")
+    return tuple(dict.fromkeys(chosen))

@@ -1,0 +1,174 @@
+"""What is required of a model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from causalcheck.specs.clause import clause
+from causalcheck.specs.dtypes import Array
+from causalcheck.specs.models.agreement import disagreement
+from causalcheck.specs.models.case import Case
+from causalcheck.specs.models.draws import Style
+from causalcheck.specs.models.memory import remembered
+from causalcheck.specs.models.model import Inputs, Model, Output, Setting
+from causalcheck.specs.models.plan import is_cheap
+from causalcheck.specs.models.survey import survey
+from causalcheck.specs.models.trial import Probe, Trial
+from causalcheck.specs.models.verdict import Leak, find_leak
+from causalcheck.specs.result import Finding
+
+# How many other random states the training mode of a cheap model is tried in.
+CHANCES = 6
+
+
+def _runs(model: Model, case: Case) -> bool:
+    return case.mode in model.traits.modes
+
+
+@clause("future-independence", applies=lambda m, c: _runs(m, c) and bool(c.cuts) and c.padding is None)
+def future_independence(model: Model, case: Case) -> Finding | None:
+    """In every mode, changing the inputs from any step on leaves all earlier outputs unchanged."""
+    return _leak_finding(model, case)
+
+
+@clause(
+    "padding-isolated",
+    applies=lambda m, c: _runs(m, c) and m.traits.pads and c.padding is not None,
+    needs="padding=, to say how it takes a padding mask",
+)
+def padding_isolated(model: Model, case: Case) -> Finding | None:
+    """Under a padding mask, no real output depends on a padded step, or on a later one."""
+    return _leak_finding(model, case)
+
+
+@clause(
+    "cache-consistent",
+    applies=lambda m, c: _runs(m, c) and m.traits.decodes and bool(c.chunks),
+    needs="decode=, to say how it runs with a cache",
+)
+def cache_consistent(model: Model, case: Case) -> Finding | None:
+    """Decoding with a cache, by one step or by chunks, gives the outputs of the full run."""
+    trial = trial_for(model, case)
+    with model.borrowed():
+        try:
+            found = disagreement(model, partial(_decoded, trial), case.setting, thorough=case.thorough)
+        except _MisshapenError as error:
+            return Finding(seen=str(error), kind="shape", setting=case.label, case=asdict(case))
+    if found is None:
+        return None
+    gap, limit = found
+    gap = replace(gap, relative=np.nan_to_num(gap.relative, nan=np.inf))
+    row, step = gap.first(limit)
+    ends = list(accumulate(case.chunks))
+    call = int(np.searchsorted(ends, min(model.declaration.horizon(step), case.length - 1), "right"))
+    return Finding(
+        seen=f"decoded output {step} differs from the full run's by {gap.absolute[row, step]:.2g}, in call "
+        f"{call + 1}, which takes {count(case.chunks[call], 'step')} after {ends[call] - case.chunks[call]}",
+        kind="cache",
+        extent=f"from call {call + 1}",
+        query=step,
+        batch=row,
+        setting=case.label,
+        case=asdict(case),
+    )
+
+
+@clause("uses-past", applies=lambda m, c: not (c.cuts or c.chunks or c.padding))
+def uses_past(model: Model, case: Case) -> Finding | None:
+    """Some output depends on an earlier step, unless the model is position-wise along a declared time axis."""
+    if survey(model).reach != "future":
+        return None
+    return Finding(
+        seen="no output depends on an earlier step, though some depend on later ones",
+        kind="missing",
+        likely="time runs backwards: a mask that is transposed or inverted, or a shift the wrong way",
+        setting=case.label,
+        case=asdict(case),
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def trial_for(model: Model, case: Case) -> Trial:
+    passes = survey(model).passes
+    return Trial(passes, case, mask=_padding_mask(case, passes.rows) if case.padding else None)
+
+
+def leak_in(model: Model, case: Case) -> Leak | None:
+    """The first leak from the future or from padding in a case. It is searched for only once."""
+
+    def search() -> Leak | None:
+        trial = trial_for(model, case)
+        styles: Sequence[Style] = ("plain", "loud")
+        probes = [] if trial.mask is None else [Probe(~trial.mask, trial.real(), style=s) for s in styles]
+        probes += [trial.cut(cut) for cut in case.cuts]
+        # One loud pass shows a statistic of the whole sequence. A thorough case pays for one at each cut.
+        loud = case.cuts if case.thorough else case.cuts[len(case.cuts) // 2 :][:1]
+        probes += [trial.cut(cut, "loud") for cut in loud]
+        if case.mode == "train" and case.cuts and is_cheap(model, case.length):
+            # Training may take a leaking path by chance, as dropped layers and sampled chunk sizes do.
+            middle = trial.cut(case.cuts[len(case.cuts) // 2])
+            probes += [replace(middle, draw=draw) for draw in range(1, CHANCES + 1)]
+        with model.borrowed():
+            return find_leak(trial, probes)
+
+    return remembered(model, case, search)
+
+
+def _leak_finding(model: Model, case: Case) -> Finding | None:
+    if (leak := leak_in(model, case)) is None:
+        return None
+    cut = leak.probe.cut
+    row, step = leak.gap.first(leak.floor)
+    source = f"the inputs from step {cut} on" if cut else "the padded inputs"
+    return Finding(
+        seen=f"output {step} moves by {leak.gap.absolute[row, step]:.2g} when {source} change",
+        kind="leak",
+        extent=f"from output {step}" if cut else "from padding",
+        query=step,
+        batch=row,
+        setting=case.label,
+        case=asdict(case),
+    )
+
+
+def _padding_mask(case: Case, rows: int) -> Array:
+    """Each batch row is padded differently, so that one row's mask cannot serve for all."""
+    steps, row = np.arange(case.length), np.arange(rows)[:, None]
+    padded = np.maximum(1, case.length // (3 + row % 3) + row % 2 - 1)
+    if case.padding == "left":
+        return steps >= padded
+    if case.padding == "right":
+        return steps < case.length - padded
+    return (steps == 0) | ((steps + row) % 3 != 1)
+
+
+class _MisshapenError(Exception):
+    """Decoding gave outputs that cannot be laid beside the full run's."""
+
+
+def _decoded(trial: Trial, setting: Setting) -> tuple[Output, Output]:
+    passes, case = trial.passes, trial.case
+    declared = passes.model.declaration
+    inputs = passes.draws.fresh(case.length, trial.rng(4))
+    full = passes.run(inputs, setting)
+    chunks = [
+        Inputs(tuple(array.take(range(start, end), declared.axis) for array in inputs.arrays))
+        for start, end in pairwise([0, *accumulate(case.chunks)])
+    ]
+    pieces = [passes.arrange(piece).values for piece in passes.model.decode(chunks, setting)]
+    steps = sum(piece.shape[1] for piece in pieces)
+    # A streaming model holds back the outputs whose lookahead has not arrived.
+    due = min(full.values.shape[1], declared.guarded(case.length))
+    if any(piece.shape[::2] != full.values.shape[::2] for piece in pieces):
+        raise _MisshapenError("a decoding call returns outputs of another shape than the full run's")
+    if not due <= steps <= full.values.shape[1]:
+        raise _MisshapenError(
+            f"decoding gives {count(steps, 'output')}, and the full run {full.values.shape[1]}"
+        )
+    return full, replace(full, values=np.concatenate(pieces, axis=1))

@@ -1,0 +1,206 @@
+"""Confirms the time axis before anything is judged along it: a wrong axis passes any model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from causalcheck.specs.dtypes import Array
+from causalcheck.specs.errors import SubjectError
+from causalcheck.specs.models.draws import Draws, is_float
+from causalcheck.specs.models.gaps import ceiling, compare
+from causalcheck.specs.models.memory import remembered
+from causalcheck.specs.models.model import Inputs, Model, Output, Setting
+from causalcheck.specs.models.passes import Passes, attempt
+
+Reach = Literal["past", "own step", "future"]
+"""`past`: some output depends on an earlier step. `future`: none does, but some depend on later ones."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the first few passes show."""
+
+    passes: Passes
+    reach: Reach
+
+
+def survey(model: Model) -> Survey:
+    """Raises `SubjectError` if the model has no time axis, an ambiguous one or a constant output."""
+    return remembered(model, "survey", lambda: _survey(model))
+
+
+def _survey(model: Model) -> Survey:
+    declared = model.declaration
+    with model.borrowed():
+        passes = _choose_draws(model)
+        reach, lines = _reach(passes)
+        axis = f"axis {declared.axis} (length {passes.draws.length})"
+        if declared.time_axis is None and reach != "past":
+            later = ", though some depend on later ones" if reach == "future" else ""
+            raise SubjectError(
+                f"has no output that depends on an earlier step along {axis}{later}, so that may not be its "
+                "time axis. Pass time_axis: 0 for [seq, batch, embed], 1 for [batch, seq, embed], -1 for Conv1d"
+            )
+        if declared.time_axis is None or reach == "own step":
+            _rule_out_others(lines, axis, given=declared.time_axis is not None)
+    return Survey(passes, reach)
+
+
+def _choose_draws(model: Model) -> Passes:
+    """Runs the example first, so that what goes wrong with it is reported as such."""
+    setting = Setting(model.traits.modes[0])
+    passes = Passes(model, Draws(model.example, model.declaration.axis, model.traits.vocab))
+    own = model.run(model.example, setting)
+    _check_length(passes, own, setting)
+    inputs = passes.draws.fresh(passes.draws.length, np.random.default_rng(0))
+    drawn = attempt(lambda: model.run(inputs, setting))
+    if drawn is not None and not np.isnan(drawn.values).any():
+        return passes
+    if np.isnan(own.values).any():
+        raise SubjectError("returned NaN, on the example and on random inputs, so nothing can be compared")
+    if not passes.draws.varied:
+        raise SubjectError(
+            "fails on random inputs, and all steps of the example are equal. "
+            "Pass an example whose steps differ, or vocab= for token ids"
+        )
+    return replace(passes, draws=replace(passes.draws, resample=True))
+
+
+def _check_length(passes: Passes, output: Output, setting: Setting) -> None:
+    declared, length = passes.model.declaration, passes.draws.length
+    steps = passes.arrange(output).values.shape[1]
+    least, most = declared.guarded(length), length / declared.rate
+    exact = steps > 0 and least <= steps < most + 1
+    # A last axis of the right size may still hold the features of a pooled output.
+    if exact and declared.output_axis % output.values.ndim < output.values.ndim - 1:
+        return
+    # Padding adds or drops a few steps. Half as many again is another rate.
+    if exact or least * 2 / 3 < steps < most * 3 / 2:
+        shorter = passes.draws.fresh(max(1, length * 3 // 4), np.random.default_rng(0))
+        other = attempt(lambda: passes.run(shorter, setting))
+        if (
+            exact
+            if other is None
+            else other.values.shape[1] < steps or (exact and length < 4 * declared.rate)
+        ):
+            return
+    raise SubjectError(
+        f"returned shape {output.values.shape} for {length} steps along input axis {declared.axis}, so output "
+        f"axis {declared.output_axis} is not a time axis at stride {declared.rate}. Pass time_axis, out_axis "
+        "or stride, or pick with output= an array that has one entry for each step"
+    )
+
+
+class _Lines:
+    """Which way dependence runs along each axis of the first input, in one setting."""
+
+    def __init__(self, passes: Passes, setting: Setting) -> None:
+        self.passes, self.setting = passes, setting
+        rng = np.random.default_rng(0)
+        self.inputs = passes.draws.fresh(passes.draws.length, rng)
+        self.other = passes.draws.other(self.inputs, "plain", rng)
+        self.output = passes.model.run(self.inputs, setting)
+        if passes.noise(self.inputs, setting, passes.arrange(self.output)) is None:
+            self.output = passes.model.run(self.inputs, setting)
+            passes.noise(self.inputs, setting, passes.arrange(self.output))
+        exact = setting.wide and passes.model.traits.sealed
+        self.floor = ceiling("float64" if exact else self.output.dtype)
+
+    def moved(self, inputs: Inputs, axis: int) -> Array:
+        """Which entries along an output axis move by more than rounding."""
+        outputs = self.output, self.passes.model.run(inputs, self.setting)
+        if outputs[0].values.shape != outputs[1].values.shape:
+            raise SubjectError(
+                "returns a shape that depends on the input's values, so steps cannot be compared"
+            )
+        size = self.output.values.shape[axis]
+        old, new = (replace(o, values=np.moveaxis(o.values, axis, 0).reshape(1, size, -1)) for o in outputs)
+        return compare(old, new).relative[0] > self.floor
+
+    def in_time(self, *, earlier: bool) -> bool:
+        """Whether some output depends on an earlier step, or on a later one."""
+        declared, draws = self.passes.model.declaration, self.passes.draws
+        for cut in _splits(draws.length):
+            steps = (np.arange(draws.length) < cut) == earlier
+            moved = self.moved(draws.splice(self.inputs, self.other, steps[None]), declared.output_axis)
+            # The outputs whose own step lies before the cut.
+            before = declared.guarded(cut + declared.lookahead)
+            if (moved[before:] if earlier else moved[:before]).any():
+                return True
+        return False
+
+    def across(self, axis: int, output_axis: int, *, earlier: bool) -> bool:
+        """The same along another axis."""
+        array, *rest = self.inputs.arrays
+        size, entries = array.shape[axis], self.output.values.shape[output_axis]
+        for cut in _splits(size):
+            picked = np.expand_dims((np.arange(size) < cut) == earlier, tuple(range(1, array.ndim - axis)))
+            moved = self.moved(Inputs((np.where(picked, self.other.arrays[0], array), *rest)), output_axis)
+            if (moved[-(-cut * entries // size) :] if earlier else moved[: cut * entries // size]).any():
+                return True
+        return False
+
+    def other_axes(self) -> Iterator[tuple[int, int]]:
+        """Each other input axis, with each output axis that may stand for it."""
+        shape, out_shape = self.inputs.arrays[0].shape, self.output.values.shape
+        declared = self.passes.model.declaration
+        for axis, size in enumerate(shape):
+            if axis == declared.axis % len(shape) or size < 2:
+                continue
+            free = [a for a in range(len(out_shape)) if a != declared.output_axis % len(out_shape)]
+            if axis in free and out_shape[axis] in (size, size / declared.rate):
+                yield axis, axis
+            else:
+                yield from ((axis, a) for a in free if out_shape[a] == size)
+
+
+def _splits(size: int) -> list[int]:
+    """A split in the middle, then others that no chunk size shares with it."""
+    return [cut for cut in dict.fromkeys([size // 2, 1, size - 1, size // 2 + 1]) if 0 < cut < size]
+
+
+def _reach(passes: Passes) -> tuple[Reach, _Lines]:
+    """Looks for the past in ever more sensitive settings, as small weights or a closed gate may hide it."""
+    traits = passes.model.traits
+    first = Setting(traits.modes[0])
+    lines = _Lines(passes, first)
+    if lines.in_time(earlier=True):
+        return "past", lines
+    lively = replace(first, lively=traits.livens)
+    others = [lively, replace(lively, wide=True), *(replace(lively, mode=mode) for mode in traits.modes)]
+    surveyed = [lines]
+    for setting in [setting for setting in dict.fromkeys(others) if setting != first]:
+        if (found := attempt(lambda s=setting: _Lines(passes, s))) is not None:  # type: ignore[misc]
+            if found.in_time(earlier=True):
+                return "past", found
+            surveyed.append(found)
+    axis = passes.model.declaration.output_axis
+    if not any(found.moved(found.other, axis).any() for found in surveyed):
+        raise SubjectError(
+            "returns the same output whatever the input, so nothing can be judged. "
+            "Check that vary= names the input that it reads, and output= the array that it computes"
+        )
+    keenest = surveyed[min(int(traits.livens), len(surveyed) - 1)]
+    return ("future" if keenest.in_time(earlier=False) else "own step"), keenest
+
+
+def _rule_out_others(lines: _Lines, axis_words: str, *, given: bool) -> None:
+    array = lines.inputs.arrays[0]
+    time = lines.passes.draws.axis % array.ndim
+    # In [seq, batch, embed] and [batch, seq, embed] alike, one of the first two axes mixes nothing.
+    paired = time < 2 and (array.ndim == 2 + is_float(array) or (time == 1 and array.ndim > 2))
+    for axis, output_axis in lines.other_axes():
+        earlier, later = (lines.across(axis, output_axis, earlier=side) for side in (True, False))
+        other = f"axis {axis} (length {array.shape[axis]})"
+        if given and earlier and paired and axis == 1 - time:
+            raise SubjectError(
+                f"mixes nothing along {axis_words} but does along {other}, so time_axis seems to name its "
+                f"batch axis. Pass time_axis={axis}"
+            )
+        if earlier != later and not (given and (later or axis < time)):
+            raise SubjectError(
+                f"has one-sided dependence along {other}, so its time axis may be that and not {axis_words}. "
+                f"Pass time_axis{f'={axis}' * given}"
+            )
