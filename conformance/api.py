@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 from causalcheck.backends.signatures import name_of
 from causalcheck.engine import Engine
@@ -20,6 +20,9 @@ from causalcheck.specs.clause import Subject
 from causalcheck.specs.errors import CausalcheckError
 from causalcheck.specs.result import Observation, Profile, Result, Run
 from causalcheck.suites import check_clause_names
+
+if TYPE_CHECKING:
+    from causalcheck.backends.models.declare import Options
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,7 +94,7 @@ def assert_causal(
     seed: int = 0,
     fuzz: int = 0,
     require: str | Iterable[str] = (),
-    **keywords: Any,
+    **keywords: Unpack["Options"],
 ) -> Report:
     """Asserts that no output of a layer, model or function depends on a later input.
 

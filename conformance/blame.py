@@ -5,7 +5,7 @@ import sysconfig
 import traceback
 from pathlib import Path
 
-from causalcheck.specs.errors import CausalcheckError
+from causalcheck.specs.errors import CausalcheckError, SubjectError
 
 LONGEST = 2000
 """In characters. A compiler's error can run to megabytes, and says what matters at its two ends."""
@@ -14,7 +14,7 @@ LONGEST = 2000
 def in_words(error: BaseException) -> str:
     """Why a check reached no verdict. Only a fault in causalcheck itself comes with a traceback."""
     if isinstance(error, CausalcheckError):
-        return _shortened(str(error)) + place(error.__cause__)
+        return _shortened(str(error)) + (place(error.__cause__) if isinstance(error, SubjectError) else "")
     if isinstance(error, MemoryError):
         return f"ran out of memory. {error}".strip()
     return "causalcheck itself failed:\n" + _shortened("".join(traceback.format_exception(error)).strip())

@@ -1,7 +1,8 @@
 """From a name to a subject: a built-in one, `file.py:name` or `module:name`."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec
@@ -13,7 +14,7 @@ from typing import TypeGuard
 from causalcheck.backends import registry
 from causalcheck.blame import place
 from causalcheck.specs.clause import Subject
-from causalcheck.specs.errors import CausalcheckError, UsageError, suggest
+from causalcheck.specs.errors import CausalcheckError, SubjectError, UsageError, suggest
 from causalcheck.specs.result import About, Kind
 
 
@@ -35,7 +36,10 @@ def resolve(given: Iterable[str]) -> list[str]:
 
 def load(name: str) -> Subject:
     """The subject of this name. A user's files and modules are found from the current folder."""
-    return registry.load(name) if registry.owns(name) else as_subject(_find(name), name)
+    if not registry.owns(name):
+        return as_subject(_find(name), name)
+    with _blaming(f"Loading {name}"):
+        return registry.load(name)
 
 
 def kind_of(name: str) -> Kind:
@@ -56,7 +60,8 @@ def as_subject(found: object, name: str) -> Subject:
     if _is_subject(found):
         return found
     if is_model(found):
-        return from_factory(found)
+        with _blaming(f"Building {name}"):
+            return from_factory(found)
     if not callable(found):
         raise UsageError(
             f"{name} is of type {type(found).__name__}. "
@@ -93,10 +98,8 @@ def _find(name: str) -> object:
     invalidate_caches()
     _search_first(Path.cwd())
     found: object
-    if isinstance(source, Path):
-        found = _guarded(source, lambda: _import_file(source.absolute()))
-    else:
-        found = _guarded(source, lambda: import_module(source))
+    with _blaming(f"Importing {source}"):
+        found = _import_file(source.absolute()) if isinstance(source, Path) else _import_module(source)
     for part in attribute.split("."):
         if not hasattr(found, part):
             functions = [key for key, value in getattr(found, "__dict__", {}).items() if callable(value)]
@@ -106,21 +109,31 @@ def _find(name: str) -> object:
     return found
 
 
-def _guarded(source: Path | str, run: Callable[[], ModuleType]) -> ModuleType:
-    """The module, or one line on why it would not import."""
+@contextmanager
+def _blaming(deed: str) -> Iterator[None]:
+    """Turns what others' code raises, `sys.exit` and `pytest.skip` too, into one line."""
     try:
-        return run()
-    except KeyboardInterrupt:
+        yield
+    except (KeyboardInterrupt, SubjectError):
         raise
     except CausalcheckError as error:
-        raise UsageError(f"{str(error).removesuffix('.')}{place(error)}.") from None
-    except BaseException as error:  # `sys.exit` and `pytest.skip` too.
-        if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
-            near = suggest(str(source), [*registry.FAMILIES, *(each.stem for each in Path().glob("*.py"))])
-            advice = near if near.startswith("Did") else "Run from the folder that holds it, or install it."
-            raise UsageError(f"There is no module {source}. {advice}") from None
+        if where := place(error):
+            raise UsageError(f"{str(error).removesuffix('.')}{where}.") from None
+        raise
+    except BaseException as error:
         what = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
-        raise UsageError(f"Importing {source} raised {what}{place(error)}") from None
+        raise UsageError(f"{deed} raised {what}{place(error)}") from error
+
+
+def _import_module(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # It is there, and something that it imports is not.
+    near = suggest(name, [*registry.FAMILIES, *(each.stem for each in Path().glob("*.py"))])
+    advice = near if near.startswith("Did") else "Run from the folder that holds it, or install it."
+    raise UsageError(f"There is no module {name}. {advice}")
 
 
 def _import_file(file: Path) -> ModuleType:

@@ -97,6 +97,7 @@ def test_an_undecorated_callable_is_checked(project, source):
         ("fualty:zero-fill", "", "Did you mean faulty"),
         ("attn.py:f", "f = 3", "of type int"),
         ("attn.py:f", "\nimport no_such_library", r"No module named 'no_such_library' \(attn.py, line 2\)"),
+        ("attn.py:f", "import causalcheck\nf = causalcheck.model()(lambda: 1 / 0)", "Building.*line 2"),
         ("attn.py:f", "def f(:", "SyntaxError"),
         ("attn.py:f", "raise SystemExit(0)", "raised SystemExit"),
         ("attn.py:f", "import pytest\npytest.skip('no GPU', allow_module_level=True)", "Skipped: no GPU"),
