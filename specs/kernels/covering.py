@@ -70,7 +70,7 @@ class Packer:
                     yield dict(zip(chosen, values, strict=True))
 
     def _build(self, settings: Wish, tile: int) -> Case | None:
-        q_len, kv_len = self._fit(*settings.pop("shape"), tile)
+        q_len, kv_len = self._fit(settings.pop("shape"), tile)
         batch, heads, kv_heads = settings.pop("heads")
         features = {
             name: value(kv_len) if callable(value) else value for name, value in settings.pop("features")
@@ -85,8 +85,9 @@ class Packer:
         )
         return case if usable(self.kernel, case) else None
 
-    def _fit(self, q_len: int, kv_len: int, tile: int) -> tuple[int, int]:
+    def _fit(self, shape: tuple[int, int], tile: int) -> tuple[int, int]:
         """The nearest lengths that are whole tiles and that the kernel takes. Unequal ones stay unequal."""
+        q_len, kv_len = shape
         multiple = self.kernel.declaration.len_multiple
         unit = lcm(tile, multiple)
         limit = max(self.longest, multiple) // unit * unit

@@ -22,9 +22,8 @@ def grid(values: Array) -> Grid:
     )
 
 
-def comparison(want: Array, got: Array, visible: Array, row: int = 0, column: int = 0) -> tuple[Heatmap, ...]:
+def comparison(want: Array, got: Array, wrong: Array, row: int = 0, column: int = 0) -> tuple[Heatmap, ...]:
     """Expected, observed and wrong cells, for the part of a matrix that starts at `row` and `column`."""
-    wrong = np.where(np.isfinite(got), (got != 0).astype(int) - visible, np.nan)
     return (
         Heatmap(title="Expected", values=grid(want), first_row=row, first_column=column),
         Heatmap(title="Observed", values=grid(got), first_row=row, first_column=column),
@@ -32,45 +31,35 @@ def comparison(want: Array, got: Array, visible: Array, row: int = 0, column: in
     )
 
 
-def draw(kernel: Kernel, case: Case, row: Row, key: int) -> tuple[Heatmap, ...]:
-    """The weights around one cell, or nothing if none of them is wrong.
+def wrong_cells(got: Array, visible: Array) -> Array:
+    """1 where a hidden key has a weight, and −1 where a visible one has none."""
+    return np.where(np.isfinite(got), (got != 0).astype(int) - visible, 0)
 
-    Past `DENSE_LIMIT` a call is too costly, so only the cell's place is drawn.
-    """
+
+def draw(kernel: Kernel, case: Case, row: Row, key: int) -> tuple[Heatmap, ...]:
+    """The weights around one wrong cell. Past `DENSE_LIMIT` a call is too costly, so none are observed."""
     mask = visibility(kernel, case)
     queries, keys = (
         slice(0, length) if case.length <= WHOLE else _around(centre, length)
         for centre, length in ((row.query, case.q_len), (key, case.kv_len))
     )
-    visible = mask.cells(queries, keys)[row.batch]
-    sign = -1 if visible[row.query - queries.start, key - keys.start] else 1
-    if case.length > DENSE_LIMIT:
-        marked = np.zeros(visible.shape)
-        marked[row.query - queries.start, key - keys.start] = sign
-        place = {"first_row": queries.start, "first_column": keys.start}
-        return (
-            _overview(case, np.array([row.query]), np.array([key]), np.array([sign])),
-            Heatmap(
-                title="Expected", values=grid(visible / mask.count[row.batch, queries, None].clip(1)), **place
-            ),
-            Heatmap(title="First wrong cell", values=grid(marked), shows="wrong", **place),
-        )
+    visible = mask.cells(keys=keys)[row.batch]
+    want, got = visible[queries].astype(float), np.full(visible.shape, np.nan)
+    if case.length <= DENSE_LIMIT:
+        judged = mask.judged[row.batch]
+        got[judged] = weights.of_keys(kernel, case, keys)[row.batch, row.head, judged]
+        if kernel.declaration.softmax:
+            reference = Reference(case, weights.flat_inputs(kernel, case), mask, queries)
+            want = reference.weights[row.batch, row.head][:, keys]
+    wrong = wrong_cells(got, visible)
+    # The cell may be wrong where these weights cannot show it: in a denominator, or in the backward pass.
+    wrong[row.query, key - keys.start] = -1 if visible[row.query, key - keys.start] else 1
 
-    judged = mask.judged[row.batch][:, None]
-    band = np.where(judged, weights.of_keys(kernel, case, keys)[row.batch, row.head], np.nan)
-    want = visible.astype(float)
-    if kernel.declaration.softmax:
-        reference = Reference(case, weights.flat_inputs(kernel, case), mask, queries)
-        want = reference.weights[row.batch, row.head][:, keys]
-    wrong = np.where(np.isfinite(band), (band != 0).astype(int) - mask.cells(keys=keys)[row.batch], 0)
-    if not wrong.any():
-        wrong[row.query, key - keys.start] = sign
-    expected, observed, cells = comparison(want, band[queries], visible, queries.start, keys.start)
-    cells = Heatmap(**vars(cells) | {"values": grid(wrong[queries])})
+    zoom = comparison(want, got[queries], wrong[queries], queries.start, keys.start)
     if case.length <= WHOLE:
-        return expected, observed, cells
-    rows, columns = np.nonzero(wrong)
-    return _overview(case, rows, columns + keys.start, wrong[rows, columns]), expected, observed, cells
+        return zoom
+    expected, _, cells = zoom
+    return _overview(case, wrong, keys.start), *(zoom if case.length <= DENSE_LIMIT else (expected, cells))
 
 
 def _around(centre: int, length: int) -> slice:
@@ -78,8 +67,11 @@ def _around(centre: int, length: int) -> slice:
     return slice(first, min(first + ZOOM, length))
 
 
-def _overview(case: Case, queries: Array, keys: Array, signs: Array) -> Heatmap:
+def _overview(case: Case, wrong: Array, first_key: int) -> Heatmap:
+    """Where in the whole matrix the wrong cells of one band of keys lie."""
     step = -(-case.length // WHOLE)
     blocks = np.zeros((-(-case.q_len // step), -(-case.kv_len // step)))
-    blocks[queries // step, keys // step] = signs
-    return Heatmap(title="Overview: wrong cells found", values=grid(blocks), shows="wrong", step=step)
+    queries, keys = np.nonzero(wrong)
+    blocks[queries // step, (first_key + keys) // step] = wrong[queries, keys]
+    title = f"Overview: wrong cells among keys {first_key:,} to {first_key + wrong.shape[1] - 1:,}"
+    return Heatmap(title=title, values=grid(blocks), shows="wrong", step=step)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from causalcheck.specs.clause import Clause
-from causalcheck.specs.kernels.case import PADDING_WORDS, Case
+from causalcheck.specs.kernels.case import DENSE_LIMIT, PADDING_WORDS, Case
 from causalcheck.specs.kernels.clauses.scope import CHEAP
 from causalcheck.specs.kernels.covering import Packer, Wish
 from causalcheck.specs.kernels.kernel import Kernel
@@ -12,8 +12,12 @@ from causalcheck.specs.kernels.memo import shared
 from causalcheck.specs.kernels.wishes import LONGEST, Wishes
 from causalcheck.specs.result import Profile
 
-# These clauses spend calls of their own. They take every case up to a length, and only key cases past it.
-EVERY_CASE_UP_TO = {"mask-fill": CHEAP, "future-independence": 300, "isolation": 40}
+# These clauses spend calls of their own. They take every case up to one length, and key cases up to another.
+LENGTHS = {
+    "mask-fill": (CHEAP, DENSE_LIMIT),
+    "future-independence": (300, DENSE_LIMIT),
+    "isolation": (40, CHEAP),
+}
 
 # If a kernel refuses a long case, these of its settings are still tried.
 ESSENTIAL = ("shape", "features", "grad", "backward")
@@ -30,10 +34,7 @@ def plan(kernel: Kernel, clause: Clause[Kernel, Case], profile: Profile, seed: i
     """The cases on which a clause is run, short before long."""
     whole = whole_plan(kernel, profile)
     cases = whole.example_cases if clause.name == "golden" else whole.cases
-    sweeps = clause.name == "future-weight-zero" and not kernel.declaration.softmax
-    if limit := CHEAP if sweeps else EVERY_CASE_UP_TO.get(clause.name):
-        limit = max(limit, 2 * cases[0].length if cases else 0)
-        cases = [case for case in cases if case.length <= limit or case in whole.key_cases]
+    cases = _affordable(kernel, clause.name, cases, whole.key_cases)
     if seed:
         cases = [replace(case, seed=seed) for case in cases]
     cases = [case for case in cases if clause.applies(kernel, case)]
@@ -95,13 +96,27 @@ def _each(packer: Packer, wishes: Iterable[Wish]) -> list[Case]:
     return list(dict.fromkeys(grant.case for found in grants for grant in found))
 
 
+def _affordable(kernel: Kernel, clause: str, cases: Sequence[Case], key: frozenset[Case]) -> Sequence[Case]:
+    if clause == "future-weight-zero" and not kernel.declaration.softmax:
+        # This may have to read every key's weight.
+        return [case for case in cases if case.length <= CHEAP or case in key or case.length > DENSE_LIMIT]
+    if clause not in LENGTHS or not cases:
+        return cases
+    every, longest = LENGTHS[clause]
+    every = max(every, 2 * cases[0].length)
+    return [case for case in cases if case.length <= (max(every, longest) if case in key else every)]
+
+
 def _for_decoding(cases: Sequence[Case], earlier: Sequence[Case]) -> list[Case]:
     """Each step of decoding has a shape of its own, so take only the cases that add a setting."""
     tried: set[object] = set()
     chosen = []
     for case in (*earlier, *cases):
         size = sum(case.length > length for length in (4, 16, 64, 256, 1024))
-        settings = {(case.features, case.padding), case.dtype, ("gqa", case.group > 1), ("size", size)}
+        settings: set[object] = {("size", size)}
+        if size > 1:
+            heads = ("heads", case.batch > 1, case.group > 1, case.kv_heads > 1)
+            settings |= {(case.features, case.padding), heads, case.dtype, case.strides, ("grad", case.grad)}
         if case.length <= CHEAP and not settings <= tried:
             tried |= settings
             chosen.append(case)

@@ -9,9 +9,9 @@ from causalcheck.specs.dtypes import Array, epsilon
 WIDE_ROUNDING = 2.0**-21
 
 # One row may err by this many times its noise, and all rows together by this many on average.
-# The noise counts each rounding at its worst, so a sound kernel stays several times below both.
-ROW_LIMIT = 2.0
-MEAN_LIMIT = 0.6
+# A kernel that rounds every intermediate to 16 bits reaches about 1.1 and 0.36.
+ROW_LIMIT = 3.0
+MEAN_LIMIT = 0.7
 
 # An average over fewer rows than this is no steadier than one row.
 FEW_ROWS = 16

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from causalcheck.specs.clause import Clause
 from causalcheck.specs.errors import SubjectError
@@ -56,7 +57,7 @@ class Shrinker:
     def _simpler(self) -> Iterator[tuple[str, Case]]:
         case, sizes = self.case, self.kernel.declaration.head_dims or [USUAL_HEAD_DIM]
         head_dim = min(sizes, key=lambda size: abs(size - USUAL_HEAD_DIM))
-        changes = {
+        changes: dict[str, dict[str, Any]] = {
             **{f"without {keyword}": {FEATURES[keyword]: None} for keyword in case.features},
             "without grad": {"grad": False},
             "with contiguous inputs": {"strides": "contiguous"},

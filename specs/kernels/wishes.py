@@ -101,16 +101,16 @@ class Wishes:
         yield from (_square(length) for length in (1, 2, 17, 64, 65))
         yield from ({"features": features, "heads": self.heads[1]} for features in (*self.alone, self.usual))
         yield from ({"features": self.usual} | wish for wish in self.backward)
+        yield from (_square(129, dtype=dtype) | wish for dtype in self.dtypes for wish in self.backward)
         yield from ({"features": self._unpacked(), "shape": shape} for shape in self.oblongs)
         yield from ({"features": ()} | wish for context in self.contexts for wish in context)
 
     def key(self, longest: int) -> Iterator[Wish]:
         """The longer cases on which even the costly clauses run."""
         yield from (_square(longest, dtype=dtype) for dtype in self.dtypes)
-        yield _square(longest // 2 - 1, heads=self.heads[1], strides="transposed", head_dim=self._near(32))
+        yield _square(longest // 4 - 1, heads=self.heads[1], strides="transposed", head_dim=self._near(32))
         if self.usual:
             yield _square(longest // 4 + 1, features=self.usual, heads=self.heads[-1], dtype=self.dtypes[-1])
-        yield from (_square(longest, dtype=dtype) | wish for dtype in self.dtypes for wish in self.backward)
 
     def short(self) -> Iterator[Wish]:
         """Each feature with each other setting, and each pair of settings."""
@@ -136,6 +136,9 @@ class Wishes:
         yield from (
             {"features": self.usual, "heads": sizes, "shape": SQUARES[0]} for sizes in self.more_heads
         )
+        for setting in self._declared(UNUSUAL) if self.oblongs else ():
+            if setting[0] in ("window", "padding"):
+                yield {"features": (setting,), "shape": (70, 150)}
         if self.backward:
             # Rows with no visible key rule out a backward pass, but not the forward pass in grad mode.
             yield {"features": self._declared((LEFT_PADDING,)), "grad": True}
@@ -149,14 +152,17 @@ class Wishes:
             return _square(length, dtype=next(dtypes), **settings)
 
         contexts: dict[int, Wish] = {
-            4096: {"heads": (1, *self.heads[-1][1:]), "head_dim": self._near(32)},
+            4096: {"heads": (1, 2, 2), "head_dim": self._near(32), "strides": "transposed"},
             4095: {"head_dim": self._near(128), "strides": "sliced"},
             2049: {"head_dim": self._near(40)},
-            1025: {"heads": self.more_heads[0], "head_dim": self._near(33)},
+            2048: {"heads": (1, *self.heads[-1][1:]), "head_dim": self._near(32)},
+            2047: {"heads": (2, 1, 1)},
+            1025: {"heads": (3, 2, 2), "head_dim": self._near(33)},
         }
         yield from (square(length, **contexts.get(length, {})) for length in _around_powers(7, 12))
         yield from (square(top, features=features) for features in self.alone)
         yield from (square(1025, features=pair) for pair in self.pairs)
+        yield from (square(2049, features=(wide,)) for wide in self._declared((("window", 2048),)))
         if self.pairs:
             yield square(top, features=self.usual)
         if self.oblongs:
@@ -167,6 +173,8 @@ class Wishes:
             for features, q_len in zip([*self.alone, self._unpacked()], cycle((130, 3, 1))):
                 yield square(top, shape=(q_len, top), features=features)
         for wish in self.backward:
+            yield from (_square(top, dtype=dtype) | wish for dtype in self.dtypes)
+            yield square(257, head_dim=self._near(128), strides="sliced") | wish
             yield square(512, heads=self.heads[-1], strides="transposed") | wish
             yield square(1024) | wish
             yield from (square(513, features=features) | wish for features in self.alone)

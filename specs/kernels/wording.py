@@ -47,6 +47,8 @@ def hidden_key(mask: Visibility, row: Row, key: int) -> str:
 def share_of_rows(flags: Array) -> str:
     """`1 of 4,097 rows is wrong`."""
     wrong = int(flags.sum())
+    if flags.size == 1:
+        return "the only row"
     return f"{wrong:,} of {flags.size:,} rows {'is' if wrong == 1 else 'are'} wrong"
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalcheck.specs.clause import clause
-from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
+from causalcheck.specs.kernels.case import Case
 from causalcheck.specs.kernels.clauses.scope import has_gradients
 from causalcheck.specs.kernels.inputs import normal, q_shape, random_inputs
 from causalcheck.specs.kernels.kernel import Kernel
@@ -22,6 +22,9 @@ RANDOM_UP_TO = 257
 # Sharper rows than this would drown the others in dk and dv.
 SHARPEST = 4
 
+# Brings logits at the edge of the mask's range down to a few units.
+TAME = 2.0**-14
+
 # A residual that is this like one token's term names that token. Chance reaches about 0.8.
 LIKENESS = 0.9
 
@@ -30,7 +33,7 @@ LIKENESS = 0.9
 def gradients(kernel: Kernel, case: Case) -> Finding | None:
     """Gradients to hidden positions are exactly 0, and the rest match the reference."""
     if not kernel.declaration.softmax:
-        return _to_hidden(kernel, case) if case.length <= DENSE_LIMIT else None
+        return _to_hidden(kernel, case)
     named, unnamed = _checksum(kernel, case) if case.head_dim >= gradient.SMALLEST_HEAD else (None, None)
     if named or case.length > RANDOM_UP_TO:
         return named or unnamed
@@ -43,15 +46,16 @@ def _to_hidden(kernel: Kernel, case: Case) -> Finding | None:
     for cut in future.cuts(kernel, case):
         arrays, kept = ordinary, cut.kept[..., None]
         if kernel.declaration.softmax:
-            # The backward pass has a fill of its own. Other rows get q = 0, so that they stay tame.
-            arrays = replace(arrays, q=arrays.q * kept, k=future.with_large_keys(kernel, case, arrays, cut).k)
+            # The backward pass has a fill of its own. Rows that see the large keys are kept tame.
+            q = np.where(kept, arrays.q, arrays.q * TAME)
+            arrays = replace(arrays, q=q, k=future.with_large_keys(kernel, case, arrays, cut).k)
         dq, dk, dv = kernel.vjp(case, arrays, normal(case, "cotangent", q_shape(case)) * kept)
         for name, values in (("dv", dv), ("dk", dk)):
             if place := first_row(cut.hidden & (values != 0).any(-1)):
                 row = Row(place.batch, place.head * case.group, int(cut.anchors[place[:2]]))
                 seen = (
-                    f"{row.name(case)} or an earlier one sends a gradient of {np.abs(values[place]).max():.3g} "
-                    f"to {hidden_key(mask, row, place.query)} ({name})"
+                    f"{row.name(case)} or an earlier one sends a gradient to "
+                    f"{hidden_key(mask, row, place.query)} ({name} is {np.abs(values[place]).max():.3g})"
                 )
                 return row.finding("leak", seen, key=place.query)
         if other := first_row(~cut.kept & (dq != 0).any(-1)):
@@ -73,8 +77,9 @@ def _checksum(kernel: Kernel, case: Case) -> tuple[Finding | None, Finding | Non
             return named, None
         noun = "query" if residual.name == "dq" else "key"
         seen = (
-            f"{residual.name} of {place.name(case, noun)} is off by {np.abs(residual.values[place]).max():.3g} "
-            f"of one cell's share ({share_of_rows(wrong)}): several cells are wrong, or the precision is too low"
+            f"{residual.name} of {place.name(case, noun)} is off by "
+            f"{np.abs(residual.values[place]).max():.3g} of one cell's share ({share_of_rows(wrong)}): "
+            "several cells are wrong, or the precision is too low"
         )
         unnamed = unnamed or _mismatch(residual.name, place, seen)
     return None, unnamed
@@ -108,7 +113,7 @@ def _on_random_inputs(kernel: Kernel, case: Case) -> Finding | None:
     for name, got, want, row_noise in zip(
         ("dq", "dk", "dv"), kernel.vjp(case, arrays, cotangent), exact, noise, strict=True
     ):
-        errors = excess(got, want, row_noise, np.True_, case.dtype)
+        errors = excess(got, want, row_noise, np.array(True), case.dtype)
         if place := first_row((errors > 1) & (errors == errors.max())):
             seen = (
                 f"{name} of {place.name(case, 'query' if name == 'dq' else 'key')} is off by "

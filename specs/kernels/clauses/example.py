@@ -9,21 +9,24 @@ from causalcheck.specs.dtypes import Array, rounded
 from causalcheck.specs.kernels import golden as example
 from causalcheck.specs.kernels.case import Case
 from causalcheck.specs.kernels.clauses.scope import uses_softmax
+from causalcheck.specs.kernels.clauses.values import matches_reference
 from causalcheck.specs.kernels.inputs import crafted_inputs
 from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.memo import shared
-from causalcheck.specs.kernels.pictures import comparison
+from causalcheck.specs.kernels.pictures import comparison, wrong_cells
 from causalcheck.specs.kernels.probes import weights
-from causalcheck.specs.kernels.probes.survey import survey
 from causalcheck.specs.kernels.rounding import rounding
 from causalcheck.specs.kernels.visibility import visibility
-from causalcheck.specs.kernels.wording import NO_WRONG_KEY, Row, not_finite
+from causalcheck.specs.kernels.wording import Row, not_finite
 from causalcheck.specs.result import Finding
 
 SIZE = len(example.TOKENS)
 
 # A score of up to 3 is rounded a few times, and moves a weight by at most a quarter of its own error.
 ROUNDINGS = 6
+
+# Half a step of the coarsest 8-bit type, for a weight below 1.
+FLOAT8_ERROR = 2.0**-4
 
 
 def fits_example(kernel: Kernel, case: Case) -> bool:
@@ -55,6 +58,9 @@ def golden(kernel: Kernel, case: Case) -> Finding | None:
     wrong = leaks if leaks.any() else ~(np.abs(got - want) <= ROUNDINGS * rounding(case.dtype))
     if not wrong.any():
         return None
+    # Sound masking in a narrower type is a fault of precision, which one clause is enough to report.
+    if not leaks.any() and np.abs(got - want).max() <= FLOAT8_ERROR and matches_reference.check(kernel, case):
+        return None
     query, key = map(int, np.argwhere(wrong)[0])
     row = Row(0, 0, query)
     if not np.isfinite(got[query, key]):
@@ -64,7 +70,5 @@ def golden(kernel: Kernel, case: Case) -> Finding | None:
         f'to key {key} ("{example.TOKENS[key]}")'
     )
     seen += ", which is in its future" if leaks.any() else f", not {want[query, key]:.6g}"
-    if not survey(kernel, case).wrong:
-        seen += f". {NO_WRONG_KEY}"
     finding = row.finding("leak" if leaks.any() else "weights", seen, key=key)
-    return replace(finding, heatmaps=comparison(want, got, want > 0))
+    return replace(finding, heatmaps=comparison(want, got, wrong_cells(got, want > 0)))

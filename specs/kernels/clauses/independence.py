@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,15 +10,16 @@ from causalcheck.specs.clause import clause
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.kernels.case import Case
 from causalcheck.specs.kernels.clauses.scope import has_rows
+from causalcheck.specs.kernels.inputs import masks
 from causalcheck.specs.kernels.kernel import Arrays, Kernel
-from causalcheck.specs.kernels.probes import change, future
+from causalcheck.specs.kernels.probes import cells, change, future, weights
 from causalcheck.specs.kernels.reference import per_kv_head
 from causalcheck.specs.kernels.visibility import visibility
+from causalcheck.specs.kernels.wording import first_row
 from causalcheck.specs.result import Finding
 
-# Lifts any trace of an input far above rounding. Float16 holds no more than its own.
+# Lifts any trace of an input far above rounding, in every dtype but float16.
 HUGE = 2.0**40
-FLOAT16_HUGE = 2.0**13
 
 # Other heads' q and k grow by this much, which moves any statistic that is taken across heads.
 OTHER_HEADS_GAIN = 4
@@ -42,9 +44,7 @@ def future_independence(kernel: Kernel, case: Case) -> Finding | None:
 
 def _when_amplified(kernel: Kernel, case: Case, arrays: Arrays, cut: future.Cut) -> change.Change | None:
     """Settles a change of rounding's size: a leak grows with the hidden inputs, and rounding does not."""
-    huge = FLOAT16_HUGE if case.dtype == "float16" else HUGE
-    if not kernel.declaration.softmax:
-        huge = future.large_value(kernel, case) if case.dtype == "float16" else HUGE
+    huge = future.large_value(kernel, case) if case.dtype == "float16" else HUGE
     _, k, v = future.redrawn(case)
     if kernel.declaration.softmax and case.head_dim > 1:
         # In a column where every q is 0, k can be huge and leave all logits in range.
@@ -56,7 +56,8 @@ def _when_amplified(kernel: Kernel, case: Case, arrays: Arrays, cut: future.Cut)
 
 @clause("isolation", applies=has_rows)
 def isolation(kernel: Kernel, case: Case) -> Finding | None:
-    """Batch rows and heads do not affect each other; inputs are not modified; earlier calls leave no trace."""
+    """Batch rows and heads do not affect each other; inputs are not modified; earlier calls leave no
+    trace."""
     arrays, before = change.ordinary_inputs(kernel, case), change.ordinary_output(kernel, case)
     if names := kernel.overwrites(case, arrays):
         return Finding(
@@ -70,6 +71,8 @@ def isolation(kernel: Kernel, case: Case) -> Finding | None:
     others = (q * OTHER_HEADS_GAIN, k * OTHER_HEADS_GAIN, v * future.large_value(kernel, case))
     if trace := _trace(kernel, case, arrays, replace(arrays, q=others[0], k=others[1], v=others[2])):
         return trace
+    if stale := _stale_mask(kernel, case, arrays):
+        return stale
     for kept, which in _halves(case):
         unread = per_kv_head(case, kept) == 0
         after = kernel.forward(case, future.spliced(arrays, kept, unread, *others))
@@ -113,3 +116,28 @@ def _trace(kernel: Kernel, case: Case, arrays: Arrays, other: Arrays) -> Finding
     if noise := differs(disturbed, after(other)):
         raise change.unrepeatable(case, noise)
     return moved.row.finding("trace", f"{moved.row.name(case)} {moved.words} after a call on other inputs")
+
+
+def _stale_mask(kernel: Kernel, case: Case, arrays: Arrays) -> Finding | None:
+    """A sound mask that stays in force for the next call of the same shape, which asks for another."""
+    changes: dict[str, dict[str, Any]] = {
+        "window": {"window": (case.window or 0) + 1},
+        "key_mask": {"padding": "empty"},
+        "segment_ids": {"segments": 1},
+    }
+    for keyword in (keyword for keyword in changes if keyword in case.features):
+        other = replace(case, **changes[keyword])
+        if not weights.readable(case) or not has_rows(kernel, other):
+            continue
+        mask, other_mask = visibility(kernel, case), visibility(kernel, other)
+        rows = ((mask.cells() != other_mask.cells()).any(-1) & mask.judged & other_mask.judged)[:, None]
+        # A kernel that ignores the keyword is wrong on the first call too, and other clauses say so.
+        if not rows.any() or cells.in_matrix(kernel, case):
+            continue
+        first = kernel.forward(case, arrays)
+        key_mask, segment_ids = masks(other)
+        second = kernel.forward(other, replace(arrays, key_mask=key_mask, segment_ids=segment_ids))
+        if (row := first_row(rows)) and change.identical(first, second, rows):
+            seen = f"{row.name(case)} keeps the {keyword} of the call before, which had the same shape"
+            return row.finding("stale", seen, extent=keyword)
+    return None

@@ -25,5 +25,5 @@ def uses_softmax(kernel: Kernel, case: Case) -> bool:
 
 
 def cheap_or_plain(case: Case) -> bool:
-    """Whether to spend a call on arithmetic, which a feature that only hides keys does not change."""
-    return case.length <= CHEAP or not case.features
+    """Whether to spend a call on arithmetic, which hiding keys or recording gradients does not change."""
+    return case.length <= CHEAP or not (case.features or case.grad)

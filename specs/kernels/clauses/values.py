@@ -88,7 +88,7 @@ def cache_consistent(kernel: Kernel, case: Case) -> Finding | None:
 
 
 def _steps(kernel: Kernel, case: Case) -> Iterator[Case]:
-    """A prefill, one token, two tokens, a longer chunk and a last token, as far as the kernel takes them."""
+    """A prefill, one token, two tokens, a longer chunk and a last token: those that the kernel takes."""
     unit = kernel.declaration.len_multiple
     units = case.kv_len // unit
     edges = sorted(

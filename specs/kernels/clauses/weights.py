@@ -21,6 +21,10 @@ from causalcheck.specs.result import Finding
 # errs by one rounding for each unit of it.
 SUM_ROUNDINGS = 6
 
+# The largest logits of the probes and of the flat random inputs, taken in base 2.
+PROBE_LOGIT = 32.0
+RANDOM_LOGIT = 12.0
+
 # Adding n equal float32 numbers in turn errs by up to about n/4 roundings.
 DRIFT_PER_KEY = 2.0**-26
 
@@ -59,7 +63,7 @@ def _sweep(kernel: Kernel, case: Case) -> WrongCell | None:
 def rows_sum_to_one(kernel: Kernel, case: Case) -> Finding | None:
     """Weights are non-negative and each row sums to 1."""
     found = survey(kernel, case)
-    totals = [(logits, total, checksum.sink_height(case)) for logits, total in found.totals]
+    totals = [(logits, total, PROBE_LOGIT) for logits, total in found.totals]
     if weights.readable(case):
         read = weights.matrix(kernel, case)
         if row := first_row(visibility(kernel, case).judged[:, None] & (read < 0).any(-1)):
@@ -67,7 +71,7 @@ def rows_sum_to_one(kernel: Kernel, case: Case) -> Finding | None:
             return row.finding(
                 "negative", f"{row.name(case)} gives key {key} weight {read[row][key]:.3g}", key=key
             )
-        totals.insert(0, ("random logits", read.sum(-1, dtype=np.float64), 2.0))
+        totals.insert(0, ("random logits", read.sum(-1, dtype=np.float64), RANDOM_LOGIT))
     elif cheap_or_plain(case) and not found.wrong:
         tied = checksum.tied_inputs(case, np.zeros(case.batch, int), 0)
         totals.insert(

@@ -12,7 +12,7 @@ from causalcheck.specs.kernels.visibility import Visibility, visibility
 from causalcheck.specs.kernels.wording import Row, first_row, hidden_key, share_of_rows
 from causalcheck.specs.result import Finding
 
-# Keys read for each of two suspect rows. With a column for all hidden keys, one call of head size 64 holds them.
+# Keys read for each of two suspect rows. With their hidden keys' sums, they fill a head of size 64.
 CANDIDATES = 31
 
 # Up to this many wrong rows, the keys found do not depend on the seed, and can go into a baseline.
@@ -138,7 +138,7 @@ def _lone_key_missing(mask: Visibility, not_finite: Array) -> WrongCell | None:
 
 
 def _first_cell(flags: Array, read: Array, first_key: int, *, leak: bool) -> WrongCell | None:
-    rows = flags.any(-1)
+    rows = np.asarray(flags.any(-1))
     if not (row := first_row(rows)):
         return None
     column = int(flags[row].argmax())

@@ -30,6 +30,9 @@ FAINTEST = 2.0**-10
 # A kernel that rounds the sink's logit scales all other weights alike, by no more than this.
 SCALE_RANGE = (0.7, 1.4)
 
+# A power of two, so that the sink's logit is as exact as its k.
+QUERY = 4.0
+
 
 @dataclass(frozen=True)
 class Checksum:
@@ -59,9 +62,10 @@ def faint_limit(case: Case) -> float:
 
 def tied_inputs(case: Case, sink: Array, height: float) -> Arrays:
     """Inputs on which every logit is 0, but for one key of each batch row, which has about `height`."""
-    k = np.zeros((case.batch, 1, case.kv_len, 1))
-    k[np.arange(case.batch), 0, sink] = rounded(height / case.logit_scale / 4, case.dtype)
-    return crafted_inputs(case, np.full(1, 4.0 if height else 0.0), k, np.zeros(1))
+    # No q or k is all zeros, which a kernel that divides by their size could not take.
+    k = np.ones((case.batch, 1, case.kv_len, 1)) * [0, 1][: case.head_dim]
+    k[np.arange(case.batch), 0, sink, 0] = rounded(height / case.logit_scale / QUERY, case.dtype)
+    return crafted_inputs(case, np.full(1, QUERY), k, np.zeros(1))
 
 
 def read(kernel: Kernel, case: Case, height: float) -> Checksum:
@@ -76,7 +80,7 @@ def read(kernel: Kernel, case: Case, height: float) -> Checksum:
     code = telescoping(case, "checksum", mask.real & ~is_sink, case.kv_heads, COLUMNS)
     code[np.arange(case.batch), :, sink] = 0
 
-    logit = float(arrays.q.flat[0]) * float(arrays.k[0, 0, sink[0], 0]) * case.logit_scale
+    logit = QUERY * float(arrays.k[0, 0, sink[0], 0]) * case.logit_scale
     logit = case.softcap * np.tanh(logit / case.softcap) if case.softcap else logit
     sees_sink = mask.sum_visible(is_sink[:, None, :, None].astype(np.float32))
     denominator = mask.count[:, None, :, None] + sees_sink * np.float32(np.expm1(logit))
