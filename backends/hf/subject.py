@@ -41,7 +41,5 @@ def _length(request: Request, config: Any) -> int:
 
 
 def _tokens(config: Any, batch: int, length: int) -> torch.Tensor:
-    """Plain tokens that repeat as late as possible: equal tokens can tie in a top-k over keys."""
     vocab = plain_tokens(config)
-    order = torch.randperm(len(vocab), generator=torch.Generator().manual_seed(0))
-    return vocab.start + order[torch.arange(batch * length) % len(vocab)].view(batch, length)
+    return torch.randint(vocab.start, vocab.stop, (batch, length), generator=torch.Generator().manual_seed(0))
