@@ -94,6 +94,8 @@ def _number(value: float | None, places: int) -> str:
 def _scientific(value: float, places: int = 1) -> str:
     if not math.isfinite(value):
         return "not finite"
+    if 0.1 <= value < 10:
+        return f"{value:.2f}"
     digits, exponent = f"{value:.{places}e}".split("e")
     return f"{digits}e{int(exponent)}".replace("-", "−") if value else "0"
 

@@ -111,9 +111,9 @@ def _matrix(run: Run, kind: Kind | None, group: list[Record]) -> Matrix:
             if name in present
         ]
 
-    def trouble(statement: Statement) -> tuple[bool, ...]:
-        counts = tally(record.results[statement.name] for record in group if statement.name in record.results)
-        return tuple(outcome not in counts for outcome in SEVERITY[:-1])
+    def trouble(statement: Statement) -> int:
+        results = (record.results[statement.name] for record in group if statement.name in record.results)
+        return SEVERITY.index(worst(results))
 
     required = statements(name for record in group for name in record.results)
     observed = statements(name for record in group for name in record.readings)

@@ -34,9 +34,7 @@ def show(run: Run, console: Console, *, findings: bool = True) -> None:
     grids = matrices(run)
     subjects = [record for matrix in grids for record in matrix.records]
     blocks = [*(_findings(subjects) if findings else ()), *_notes(subjects)]
-    for matrix in grids:
-        table = _table(matrix)
-        blocks.append(table if max(line.cell_len for line in table) <= console.width else _list(matrix))
+    blocks += [block for matrix in grids for block in _layout(matrix, console.width) if block]
     verdict = Text(headline(run))
     verdict.stylize(_STYLES[run.verdict], 0, len(run.verdict))
     for block in [*blocks, [verdict]]:
@@ -88,6 +86,15 @@ def _notes(subjects: list[Record]) -> Iterator[list[Text]]:
         yield [Text(heading, "bold underline"), *lines]
 
 
+def _layout(matrix: Matrix, width: int) -> list[list[Text]]:
+    """As much of the matrix as fits stands in a table. The rest is listed."""
+    whole, outcomes = _table(matrix), _table(replace(matrix, observed=[]))
+    if max(line.cell_len for line in whole) <= width:
+        return [whole]
+    fits = max(line.cell_len for line in outcomes) <= width
+    return [_behaviours(matrix), outcomes if fits else _list(matrix)]
+
+
 def _table(matrix: Matrix) -> list[Text]:
     """A row for each clause and a column for each subject."""
     rows = [[("", ""), *((one_line(record.name), "bold") for record in matrix.records)]]
@@ -112,14 +119,19 @@ def _outcome(result: Result | None) -> tuple[str, str]:
     return word, _STYLES[result.outcome]
 
 
-def _list(matrix: Matrix) -> list[Text]:
-    """For more subjects than fit side by side: a line for each, the worst nearest to the verdict."""
-    lines = []
+def _behaviours(matrix: Matrix) -> list[Text]:
+    """A line for each value of an observed clause, with the subjects that share it."""
+    rows = []
     for statement in matrix.observed:
+        label = f"{one_line(statement.name)} (observed)"
         for value, alike in behaviours(matrix.records, statement.name).items():
-            label = f"{one_line(statement.name)} (observed) "
-            names = listed([record.name for record in alike])
-            lines.append(Text.assemble((label, "dim"), f"{one_line(value)}: {names}"))
+            rows.append([(label, "dim"), (one_line(value), ""), (listed([each.name for each in alike]), "")])
+            label = ""
+    return _aligned(rows)
+
+
+def _list(matrix: Matrix) -> list[Text]:
+    """A line for each subject, those with problems nearest to the verdict."""
     rows = []
     for record in sorted(matrix.records, key=lambda record: bool(record.problems)):
         summary = counts(record.results.values()) or "nothing was checked"
@@ -127,7 +139,7 @@ def _list(matrix: Matrix) -> list[Text]:
             summary += f": {listed([result.clause for result in record.problems], most=3)}"
         status = (record.outcome.upper(), _STYLES[record.outcome])
         rows.append([status, (one_line(record.name), "bold"), (summary, "")])
-    return lines + [Text()] * bool(lines) + _aligned(rows)
+    return _aligned(rows)
 
 
 def _aligned(rows: list[list[tuple[str, str]]]) -> list[Text]:

@@ -72,6 +72,8 @@ function drawnMap(map, cells, description, readout) {
     paths.set(key, (paths.get(key) ?? "") + outline);
   }
   const named = cells.flat().find((cell) => cell.named);
+  // A map of wrong cells is mostly blank, so a line shows where past and future meet.
+  const diagonal = map.shows === "wrong" && map.first_row === map.first_column && cells.length === cells[0].length;
   const last = cells.at(-1).at(-1);
   const label = (x, y, anchor, position) => element("text", { x, y, "text-anchor": anchor }, String(position));
   const margin = 6 + 6.2 * String(last.top).length;
@@ -91,6 +93,7 @@ function drawnMap(map, cells, description, readout) {
       onpointermove: point, onpointerdown: point, onmouseleave: () => (readout.textContent = description),
     },
     ground,
+    diagonal && element("path", { class: "diagonal", d: `M0 0L${right} ${bottom}` }),
     [...paths].map(([key, d]) => {
       const [sort, opacity] = key.split(" ");
       return element("path", { class: sort, opacity, d, "shape-rendering": sort === "unread" ? "auto" : "crispEdges" });

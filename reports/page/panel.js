@@ -85,6 +85,15 @@ function readingSection({ reading, result, clause }) {
   return section(`Observed: ${reading.value}`, element("p", {}, reading.detail), aside(holds[reading.holds] + gate));
 }
 
+function comparisonSection(clause) {
+  const alike = new Map();
+  for (const { subject, reading, clause: name } of cells.values()) {
+    if (reading && name === clause) alike.set(reading.value, [...(alike.get(reading.value) ?? []), subject]);
+  }
+  const rows = [...alike].flatMap(([value, names]) => [element("dt", {}, value), element("dd", {}, names.join(", "))]);
+  return alike.size > 1 && section("Across this run", element("dl", { class: "comparison" }, rows));
+}
+
 function panelParts(cell, link) {
   return [
     element(
@@ -94,9 +103,10 @@ function panelParts(cell, link) {
       copyButton("Copy link", location.href),
       element("button", { type: "button", "aria-label": "Close", onclick: leavePanel }, "✕"),
     ),
-    element("p", {}, cell.sentence),
+    element("p", {}, cell.sentence.replaceAll("`", "")),
     ...(cell.result ? resultParts(cell.result, link) : []),
     cell.reading && readingSection(cell),
+    cell.reading && comparisonSection(cell.clause),
     cell.notes.length && section("Notes on this subject", cell.notes.map((note) => element("p", { class: "note" }, note))),
   ].filter(Boolean);
 }

@@ -146,7 +146,8 @@ def test_writing_the_files_imports_nothing_slow(tmp_path):
     """Every run waits for this, and ml_dtypes alone takes longer to import than the page takes to build."""
     script = (
         "import sys, pathlib; from causalcheck.reports.files import read_results, write_reports;"
-        "write_reports(read_results(pathlib.Path(sys.argv[1])), pathlib.Path(sys.argv[2])); print(*sys.modules)"
+        "results, out = map(pathlib.Path, sys.argv[1:]);"
+        "write_reports(read_results(results), out); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script, SCHEMA_1, tmp_path], text=True).split()
     assert {"ml_dtypes", "hypothesis", "torch", "jax"}.intersection(modules) == set()

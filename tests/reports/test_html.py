@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import causalcheck
 from benchmarks.report_size import crowd
 from causalcheck.reports.html import to_html
 from tests.reports.runs import AWKWARD_SHOWN, awkward, mixed, result, run_of
@@ -62,7 +63,7 @@ def test_the_first_screen_has_the_verdict_and_the_matrix_with_failures_and_disag
     expect(cell(page, LEAK)).to_have_text("fail 2/3")
     expect(cell(page, "#torch/gradients")).to_be_in_viewport()
     expect(page.locator(".observed tbody th")).to_have_text(["fill 2 ways", "diagonal"])
-    expect(page.locator(".disputed")).to_have_text("kernels differ on fill")
+    expect(page.locator(".disputed")).to_have_text("The kernels differ on fill.")
     expect(page.locator(".odd")).to_have_count(1)
 
 
@@ -90,12 +91,29 @@ def test_a_cell_opens_to_its_sentence_finding_heatmaps_coverage_and_replay_comma
     assert copied == "causalcheck replay causalcheck-report/failures/flash-visible-set.json"
 
 
+def test_a_real_run_of_the_zero_fill_shows_its_leak_in_numbers(visit):
+    page = visit(causalcheck.check("faulty:zero-fill", profile="quick").run)
+    expect(page.locator("#golden figure").last).to_contain_text("As with the 0 fill")
+    page.locator("#failures").get_by_role("link", name="golden").click()
+    expect(page.locator("#panel figcaption b")).to_have_text(["Expected", "Observed", "Wrong cells"])
+    expect(page.locator("#panel td.named")).to_have_text(["0", "0.10", "+"])
+
+
 def test_a_link_opens_a_models_dependence_map_and_leaking_module(visit):
     panel = visit(mixed(), "#net.py:tiny/future-independence").get_by_role("dialog")
     expect(panel).to_contain_text("No output depends on a later input.")
     expect(panel).to_contain_text("blocks.1.conv")
     expect(panel.get_by_role("img", name="Dependence")).to_be_visible()
     expect(panel.locator("figcaption")).to_contain_text("output ↓ input →")
+
+
+def test_an_observed_cell_opens_to_its_detail_and_to_what_the_others_do(visit):
+    panel = visit(mixed(), "#jax/fill").get_by_role("dialog")
+    expect(panel).to_contain_text("The mask gives way at −2.4e38.")
+    expect(panel).to_contain_text("only with --require fill")
+    expect(panel.locator("dl > *")).to_have_text(
+        ["−∞ selected", "attn.py:flash, torch", "−0.7·max selected", "jax"]
+    )
 
 
 def test_every_cell_opens_and_back_closes_it(visit):
@@ -162,7 +180,7 @@ def test_without_scripts_the_page_still_has_findings_the_golden_example_distance
     )
     leaks = page.locator("#golden figure").nth(3).locator(".leak")
     expect(leaks).to_have_text(["0.10", "0.10", "0.10", "0.05", "0.05", "0.08"])
-    expect(page.locator(".distances tr").last.locator("td")).to_have_text(["2.5e−1", "2.5e−1", "2.5e−1", "·"])
+    expect(page.locator(".distances tr").last.locator("td")).to_have_text(["0.25", "0.25", "0.25", "·"])
     expect(page.locator("#subjects")).to_contain_text("jax 0.10.2")
 
 

@@ -35,7 +35,7 @@ def test_a_replay_command_is_never_wrapped_or_cut(width):
     assert f"  replay   {command}" in printed(run_of(failure(replay=command)), width=width).splitlines()
 
 
-@pytest.mark.parametrize("width", [30, 120])
+@pytest.mark.parametrize("width", [30, 60, 120])
 def test_notes_errors_and_observations_are_shown_at_any_width(width):
     output = printed(mixed(), width=width)
     for words in ("NOTE Assumed NumPy arrays", "SIGSEGV", "−0.7·max selected", "gone.py:f"):
