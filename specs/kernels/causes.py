@@ -97,7 +97,7 @@ def _from_mask(kernel: Kernel, case: Case, on_one_path: bool) -> str | None:
         return None
     for cells, cause in wrong_masks(kernel, case, on_one_path=on_one_path or not wrong_heads.all()):
         # A kernel may return anything for a row that its own mask leaves empty.
-        rows = judged & wrong_heads & cells.any(-1, keepdims=True)[:, None]
+        rows = judged & wrong_heads & cells[:, None].any(-1, keepdims=True)
         if (
             rows.any()
             and not ((seen != cells[:, None]) & rows).any()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalcheck.specs.clause import Clause
+from causalcheck.specs.dtypes import Array
 from causalcheck.specs.kernels import pictures
 from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
 from causalcheck.specs.kernels.causes import likely_cause, tile_edge
@@ -33,9 +34,7 @@ def explain(
         shrinker = Shrinker(kernel, clause, case, finding)
         shrinker.shrink()
         case, finding = shrinker.case, _with_key(kernel, shrinker.case, shrinker.finding)
-        cause = (
-            likely_cause(kernel, case, finding, shrinker.other_paths) if clause.name != "isolation" else None
-        )
+        cause = likely_cause(kernel, case, finding, on_one_path=bool(shrinker.other_paths))
         finding = replace(finding, passes=shrinker.passes, likely=cause)
     if finding.query is not None and finding.key is not None and not finding.heatmaps:
         row = Row(finding.batch, finding.head, finding.query)
@@ -60,7 +59,7 @@ def _first_hidden_key_seen(kernel: Kernel, case: Case, row: Row) -> int | None:
     visible = visibility(kernel, case).row(row.batch, row.query)
     a, b = fill.factors(case, fill.reach(case) if kernel.declaration.softmax else MILD_LOGIT)
 
-    def output(raised: np.ndarray) -> np.ndarray:
+    def output(raised: Array) -> Array:
         k, v = np.where(visible, -b / 2, -b), visible.astype(float)
         k[raised], v[raised] = b, -1
         return kernel.forward(case, crafted_inputs(case, np.full(1, a), k[:, None], v[:, None]))[row][:1]
@@ -68,7 +67,7 @@ def _first_hidden_key_seen(kernel: Kernel, case: Case, row: Row) -> int | None:
     suspects = np.flatnonzero(~visible)
     calm = output(suspects[:0])
 
-    def matters(keys: np.ndarray) -> bool:
+    def matters(keys: Array) -> bool:
         return not np.allclose(output(keys), calm, rtol=MOVED, atol=0, equal_nan=True)
 
     if not len(suspects) or not matters(suspects):

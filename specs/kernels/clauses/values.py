@@ -82,7 +82,7 @@ def cache_consistent(kernel: Kernel, case: Case) -> Finding | None:
         decoded[:, :, new], rows[:, :, new] = kernel.forward(step, _prefix(arrays, new)), judged[:, :, new]
         if moved := change.caused(kernel, case, arrays, full, decoded, rows):
             how = "alone" if step.q_len == 1 else f"in a chunk of {step.q_len}"
-            seen = f"{moved.row.name(case)} {moved.words} when it is decoded {how} after {new.start} cached tokens"
+            seen = f"{moved.row.name(case)} {moved.words} when decoded {how} after {new.start} tokens"
             return moved.row.finding("step" if step.q_len == 1 else "chunk", seen)
     return None
 
