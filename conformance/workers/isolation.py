@@ -4,7 +4,7 @@ from threading import Event as Flag
 
 from msgspec.structs import replace
 
-from causalcheck.messages import Check, Event, Failed, Identify, Judged, Load, Loaded, Raised, Request
+from causalcheck.messages import Check, Event, Failed, Identify, Judged, Load, Raised, Request
 from causalcheck.workers.machine import Share
 from causalcheck.workers.process import Worker
 
@@ -89,7 +89,7 @@ class Isolated:
             assert self._load is not None
             self._served += 1
             events = worker.ask(self._load)
-            self._loaded = any(isinstance(event, Loaded) for event in events)
+            self._loaded = not _errors(events)
             self._raised_in_loading = worker.pulse.raised
             if request is self._load or not self._loaded:
                 return events
