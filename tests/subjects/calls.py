@@ -9,12 +9,16 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+import torch
 
 from causalcheck.backends.declare import attention
 
 EVERY_FEATURE = ("scale", "window", "key_mask", "segment_ids", "softcap", "bias")
+
+
+def rounded(tensor, dtype):
+    return tensor.to(getattr(torch, dtype)).to(tensor.dtype)
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,8 @@ class Call:
         dtype = dtype or self.dtype
         if dtype in (array.dtype.name, "float64"):
             return array
-        return array.astype(getattr(ml_dtypes, dtype, dtype)).astype(array.dtype)
+        # torch casts with vector instructions, and NumPy one number at a time.
+        return rounded(torch.from_numpy(array), dtype).numpy()
 
 
 class Cells:

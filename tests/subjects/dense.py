@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from tests.subjects.calls import Cells, declare
+from tests.subjects.calls import Cells, declare, rounded
 
 
 def selected(fill):
@@ -35,10 +35,6 @@ def softmax_or_zeros(call, logits, mask):
     return (
         logits.masked_fill(empty, 0).softmax(-1).masked_fill(empty, 0) if empty.any() else logits.softmax(-1)
     )
-
-
-def rounded(tensor, dtype):
-    return tensor.to(getattr(torch, dtype)).to(tensor.dtype)
 
 
 def positions(call):

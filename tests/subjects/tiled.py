@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
+import torch
 
 from tests.subjects.calls import Cells, declare
 
@@ -30,11 +31,20 @@ class Tiled:
     prepare: Callable = lambda call: call
     """Changes the call before any work."""
     finish: Callable = lambda call, output: output
+    prepare_backward: Callable = lambda call: call
+    gather: Callable = lambda heads: heads.sum(2)
+    """Gives a key/value head the gradients of the query heads that read it."""
     order: Callable = lambda starts: starts
     """The order in which key tiles are visited."""
     shards: int = 1
     """Key tiles are dealt to this many shards, whose outputs are merged by log-sum-exp."""
     base2: bool = False
+    floor: float = -np.inf
+    """Where the running maximum starts."""
+    guard: bool = True
+    """Whether a row that has seen no key yet is kept from computing −∞ − (−∞)."""
+    lazy: float | None = None
+    """The running maximum moves only if some row of the block outgrows it by this much."""
     skip: float | None = None
     """A tile is left out if, in every row, its logits lie this far below the running maximum."""
     sums: tuple[str, str] = ("float64", "float64")
@@ -56,14 +66,15 @@ class Tiled:
         output, lse = np.empty(call.q.shape, k.dtype), np.empty((*call.q.shape[:3], 1), k.dtype)
         for rows, tiles in self._blocks(call, FORWARD):
             shards = [self._sweep(call, k, v, rows, tiles[n :: self.shards]) for n in range(self.shards)]
-            output[:, :, rows], lse[:, :, rows] = shards[0] if self.shards == 1 else _merge(shards)
+            output[:, :, rows], lse[:, :, rows] = shards[0] if self.shards == 1 else _merge(call, shards)
         if self.empty != 0:
             output = np.where(lse == -np.inf, self.empty, output)
         return call.round(self.finish(given, output)), lse
 
     @np.errstate(all="ignore")
-    def pull_back(self, call, output, lse, upstream):
+    def pull_back(self, given, output, lse, upstream):
         """The gradients of q, k and v."""
+        call = self.prepare_backward(given)
         k, v = _per_head(call)
         dq, dk, dv = np.zeros_like(call.q), np.zeros_like(k), np.zeros_like(v)
         delta = (upstream * output).sum(-1, keepdims=True)
@@ -76,7 +87,7 @@ class Tiled:
                 dq[:, :, rows] += _keep(for_q, pull) @ k[:, :, keys]
                 dk[:, :, keys] += _keep(for_k, pull).mT @ call.q[:, :, rows]
                 dv[:, :, keys] += _keep(for_v, call.round(weights)).mT @ upstream[:, :, rows]
-        dk, dv = (each.reshape(*call.k.shape[:2], -1, *each.shape[2:]).sum(2) for each in (dk, dv))
+        dk, dv = (self.gather(each.reshape(*call.k.shape[:2], -1, *each.shape[2:])) for each in (dk, dv))
         return dq * call.factor, dk * call.factor, dv
 
     def _blocks(self, call, steps):
@@ -98,14 +109,16 @@ class Tiled:
         exp, unit = (np.exp2, float(np.log2(np.e))) if self.base2 else (np.exp, 1.0)
         numerator = np.zeros_like(call.q[:, :, rows])
         denominator = np.zeros_like(numerator[..., :1])
-        top = np.full_like(denominator, -np.inf)
+        top = np.full_like(denominator, self.floor)
         for keys, (for_top, for_denominator, for_numerator) in tiles:
             logits, _ = _logits(call, k, rows, keys, unit)
             highest = _keep(for_top, logits, -np.inf).max(-1, keepdims=True)
             if self.skip is not None and (highest < top - self.skip).all():
                 continue
-            before, top = top, np.maximum(top, highest)
-            shift = np.where(top == -np.inf, 0, top)
+            before = top
+            if self.lazy is None or (highest > top + self.lazy).any():
+                top = np.maximum(top, highest)
+            shift = np.where(top == -np.inf, 0, top) if self.guard else top
             logits -= shift
             weights, decay = exp(logits, out=logits), exp(before - shift)
             denominator = denominator * decay + _keep(for_denominator, weights).sum(-1, keepdims=True)
@@ -117,8 +130,6 @@ class Tiled:
         return self.forward(_on_host(call, np.asarray))[0].astype(call.q.dtype)
 
     def _torch(self, call):
-        import torch
-
         def to_numpy(tensor):
             return (tensor.float() if tensor.element_size() < 4 else tensor).detach().numpy()
 
@@ -185,7 +196,7 @@ def _logits(call, k, rows, keys, unit=1.0):
     return logits, slope
 
 
-def _merge(shards):
+def _merge(call, shards):
     lse = reduce(np.logaddexp, [each for _, each in shards])
     shift = np.where(lse == -np.inf, 0, lse)
-    return sum(output * np.exp(each - shift) for output, each in shards), lse
+    return sum(call.round(output) * np.exp(each - shift) for output, each in shards), lse

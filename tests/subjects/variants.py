@@ -58,6 +58,11 @@ def rotate(tensor, places):
     return torch.cat([x * angles.cos() - y * angles.sin(), x * angles.sin() + y * angles.cos(), odd], -1)
 
 
+def unit_q_and_k(call):
+    q, k = (tensor * (tensor.square().mean(-1, keepdim=True) + 1e-6).rsqrt() for tensor in (call.q, call.k))
+    return call.but(q=q, k=k)
+
+
 def linear(*, inside=Cells.mask, normaliser=lambda k: k.cumsum(2), chunk=64, **declaration):
     """Linear attention by chunks: a masked product inside each, and a running state between them."""
 

@@ -7,7 +7,7 @@ import torch
 
 from tests.subjects import variants
 from tests.subjects.calls import Cells
-from tests.subjects.dense import Dense, added, hide, selected
+from tests.subjects.dense import Dense, added, hide, positions, selected
 from tests.subjects.faults.fault import CACHE, Fault, ahead, dropped, extra, missing, plant
 from tests.subjects.tiled import Tiled, backward
 
@@ -32,12 +32,8 @@ def _finite_window(call, logits, mask):
     return selected(-1e4)(call, logits, mask).masked_fill(torch.tensor(~Cells(call).causal()), -torch.inf)
 
 
-def _finite_in_grad_mode(call, logits, mask):
-    return selected(-1e4 if call.recording else -torch.inf)(call, logits, mask)
-
-
-def _finite_when_long(call, logits, mask):
-    return selected(-1e4 if call.kv_len > 512 else -torch.inf)(call, logits, mask)
+def _finite_where(path):
+    return selected(lambda call: -1e4 if path(call) else -torch.inf)
 
 
 def _renormalise(call, logits, mask):
@@ -78,6 +74,11 @@ def _diagonal_tile(c):
     return c.j // 64 == c.p // 64
 
 
+def _hide_zero_scores(call, logits, mask):
+    """Zeroes the future, and then takes every zero for the future."""
+    return hide(call, logits, mask & (logits != 0))
+
+
 FINITE_FILL = {
     "selected-1e4": plant("mask-fill", Dense(hide=selected(-1e4))),
     "selected-5e4": plant("mask-fill", Dense(hide=selected(-5e4)), dtypes=["float32"]),
@@ -86,15 +87,33 @@ FINITE_FILL = {
     "added-100": plant("mask-fill", Dense(hide=added(-100.0))),
     "finite-for-padding": plant("mask-fill", Dense(hide=_finite_padding), "key_mask"),
     "finite-for-window": plant("mask-fill", Dense(hide=_finite_window), "window"),
-    "finite-in-grad-mode": plant("mask-fill", Dense(hide=_finite_in_grad_mode), grad=True),
-    "finite-when-long": plant("mask-fill", Dense(hide=_finite_when_long), max_len=1025),
+    "finite-in-grad-mode": plant(
+        "mask-fill", Dense(hide=_finite_where(lambda call: call.recording)), grad=True
+    ),
+    "finite-when-long": plant(
+        "mask-fill", Dense(hide=_finite_where(lambda call: call.kv_len > 512)), max_len=1025
+    ),
     "softcap-after-mask": plant("future-weight-zero", Dense(hide=_cap_after_mask), "softcap"),
     "exponent-clamped": plant("future-weight-zero", Dense(weigh=_clamp_exponent)),
     "sigmoid-zero-fill": plant(
         "future-weight-zero", Dense(hide=selected(0.0), weigh=variants.sigmoid), softmax=False
     ),
     "sink-logit-added-1e4": plant(FUTURE, Dense(hide=added(-1e4), weigh=variants.sink_logit), softmax=False),
+    "softcap-after-mask-in-float16": plant(
+        "future-weight-zero", Dense(hide=_cap_after_mask), "softcap", dtypes=["float16"]
+    ),
+    "maximum-starts-at-5e4": plant("mask-fill", Tiled(floor=-5e4)),
+    "zero-scores-hidden": plant("rows-sum-to-one", Dense(hide=_hide_zero_scores)),
+    "finite-in-chunks": plant(
+        "mask-fill", Dense(hide=_finite_where(lambda call: call.q_len < call.kv_len)), **CACHE
+    ),
+    "finite-with-bias": plant("mask-fill", Dense(hide=_finite_where(lambda call: call.has("bias"))), "bias"),
 }
+
+
+def _extra_in_denominator(call, logits, mask):
+    return hide(call, logits, torch.tensor(extra(511, 512)(Cells(call)))).softmax(-1) * mask
+
 
 WRONG_PLACE = {
     "renormalised-after-softmax": plant(FUTURE, Dense(hide=_open, weigh=_renormalise)),
@@ -105,13 +124,42 @@ WRONG_PLACE = {
     "padding-in-denominator": plant(
         "rows-sum-to-one", Tiled(only={"denominator": lambda c: c.mask(real=True)}), "key_mask"
     ),
-    "one-cell-in-denominator": plant(FUTURE, Tiled(only={"denominator": extra(1500, 1900)}), max_len=2049),
-    "one-cell-in-maximum": plant(FUTURE, Tiled(only={"maximum": extra(1023, 1024)}), max_len=2049),
+    "one-cell-in-denominator": plant(
+        "visible-set", Tiled(only={"denominator": extra(700, 900)}), max_len=1025
+    ),
+    "one-cell-in-maximum": plant("visible-set", Tiled(only={"maximum": extra(700, 900)}), max_len=1025),
     "one-cell-in-numerator": plant("visible-set", Tiled(only={"numerator": extra(1500, 1900)}), max_len=2049),
     "one-cell-not-in-numerator": plant(
         "visible-set", Tiled(only={"numerator": missing(1900, 7)}), max_len=2049
     ),
+    "window-cell-in-denominator": plant(
+        "future-independence",
+        Tiled(
+            only={"denominator": lambda c: c.mask(near=c.near() | (c.p > 512) & (c.p - c.j == c.call.window))}
+        ),
+        "window",
+        max_len=1025,
+    ),
+    "diagonal-not-in-denominator": plant(
+        "rows-sum-to-one", Tiled(only={"denominator": lambda c: (c.j < c.p) | (c.j == c.p) & (c.p < 64)})
+    ),
+    "rope-cell-in-denominator": plant(
+        FUTURE,
+        Dense(prepare=variants.rope, hide=_open, weigh=_extra_in_denominator),
+        softmax=False,
+        max_len=1025,
+    ),
 }
+
+
+def _best_block(call, logits, mask):
+    """Each block of 64 queries sees itself and the earlier block that all its queries together like best."""
+    p, j = positions(call)
+    queries, keys = (torch.nn.functional.one_hot(each.flatten().long() // 64).float() for each in (p, j))
+    votes = queries.T @ logits.nan_to_num(neginf=0) @ keys
+    best = votes.masked_fill(torch.ones_like(votes).triu().bool(), -torch.inf).argmax(-1)[..., p // 64]
+    return hide(call, logits, (j // 64 == best) | (j // 64 == p // 64)).softmax(-1)
+
 
 STATISTICS = {
     "k-scale-per-tensor": plant(FUTURE, Tiled(prepare=lambda call: call.but(k=_quantised(call.k, (2, 3))))),
@@ -126,6 +174,12 @@ STATISTICS = {
     "sigmoid-bias-by-length": plant(
         "cache-consistent", Dense(weigh=_sigmoid_by_length), softmax=False, **CACHE
     ),
+    "k-scale-when-long": plant(
+        FUTURE,
+        Tiled(prepare=lambda call: call.but(k=_quantised(call.k, (2, 3))) if call.kv_len > 512 else call),
+        max_len=1025,
+    ),
+    "blocks-chosen-by-all-queries": plant(FUTURE, Dense(weigh=_best_block), softmax=False),
 }
 
 
@@ -164,4 +218,21 @@ BACKWARD_PASS = {
         softmax=False,
         grad=True,
     ),
+    "backward-in-float16": _backward(
+        backward(ahead(lambda c: c.call.dtype == "float16")), dtypes=["float32", "bfloat16", "float16"]
+    ),
+    "backward-at-size-128": _backward(backward(ahead(lambda c: c.call.size == 128))),
+    "dq-long-chunk-one-ahead": _backward(
+        {"dq": ahead(lambda c: c.call.q_len < c.call.kv_len > 512)}, max_len=1025, **CACHE
+    ),
+    "backward-ignores-softcap": plant(
+        "gradients", Tiled(prepare_backward=lambda call: call.but(softcap=None)), "softcap", grad=True
+    ),
+    "backward-ignores-bias": plant(
+        "gradients", Tiled(prepare_backward=lambda call: call.but(bias=None)), "bias", grad=True
+    ),
+    "group-gradients-averaged": plant(
+        "gradients", Tiled(gather=lambda heads: heads.mean(2)), gqa=True, grad=True
+    ),
+    "no-softmax-dv-one-cell": _backward({"dv": extra(511, 512)}, softmax=False, max_len=1025),
 }

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.subjects import variants
 from tests.subjects.dense import Dense
-from tests.subjects.faults.fault import Fault, ahead, dropped, masked, plant
+from tests.subjects.faults.fault import CACHE, Fault, ahead, dropped, masked, plant
 from tests.subjects.tiled import Tiled
 
 LEAK, SET = "future-weight-zero", "visible-set"
@@ -45,6 +45,12 @@ def _zero_padded_values(call):
     return call
 
 
+def _leak_faintly_once(call, output):
+    if call.kv_len > 900:
+        output[:, :, 700] += 1e-6 * call.v[:, :, 900]
+    return output
+
+
 WRONG_MASK = {
     "transposed": masked(LEAK, lambda c: c.j >= c.p),
     "inverted": masked(LEAK, lambda c: c.j > c.p),
@@ -58,6 +64,7 @@ WRONG_MASK = {
     "dilation-by-key": masked(SET, lambda c: (c.j <= c.p) & (c.j % 3 == 0), pattern=variants.dilated),
     "sigmoid-one-ahead": plant(LEAK, Dense(weigh=variants.sigmoid, mask=ahead(lambda c: 1)), softmax=False),
     "linear-open-chunk": Fault(LEAK, variants.linear(inside=dropped(lambda c: c.p >= 64), max_len=257)),
+    "faint-far-cell": plant(LEAK, Tiled(finish=_leak_faintly_once), dtypes=["float32"], max_len=1025),
 }
 
 ONE_PATH = {
@@ -125,6 +132,23 @@ ONE_PATH = {
         "key_mask",
         softmax=False,
     ),
+    "in-ninth-head": masked(LEAK, ahead(lambda c: c.head >= 8)),
+    "at-small-head-sizes": masked(LEAK, ahead(lambda c: c.call.size == 32)),
+    "at-head-size-80": masked(LEAK, ahead(lambda c: 64 < c.call.size < 128)),
+    "with-nothing-padded": masked(
+        LEAK, dropped(lambda c: c.call.has("key_mask") and c.call.key_mask.all()), "key_mask"
+    ),
+    "with-one-segment": masked(
+        LEAK, dropped(lambda c: c.call.has("segment_ids") and not np.ptp(c.call.segment_ids)), "segment_ids"
+    ),
+    "with-window-past-length": masked(
+        LEAK, dropped(lambda c: (c.call.window or 0) >= c.call.kv_len), "window"
+    ),
+    "with-scale-of-one": masked(LEAK, dropped(lambda c: c.call.scale == 1), "scale"),
+    "at-size-128-in-float16": masked(
+        LEAK, ahead(lambda c: c.call.size == 128 and c.call.dtype == "float16"), dtypes=EVERY_DTYPE
+    ),
+    "long-with-gqa": masked(SET, ahead(lambda c: (c.p > 2048) & (c.call.group > 1)), gqa=True, max_len=None),
 }
 
 # The mask is right in these. They break the rest of the contract.
@@ -146,4 +170,10 @@ OTHER = {
     ),
     "batch-rows-mix": plant("isolation", Tiled(finish=lambda call, out: out + (out[:1] - out) / 512)),
     "heads-mix": plant("isolation", Tiled(finish=lambda call, out: out + (out[:, -1:] - out) / 512)),
+    "overwrites-in-decoding": plant(
+        "isolation",
+        Tiled(prepare=lambda call: _scale_q_in_place(call) if call.q_len == 1 < call.kv_len else call),
+        dtypes=["float32"],
+        **CACHE,
+    ),
 }

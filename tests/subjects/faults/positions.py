@@ -42,6 +42,21 @@ CACHE_ALIGNMENT = {
         SET, lambda c: (c.j <= c.p) & (c.j >= c.p - c.i % 48), pattern=variants.chunked, **CACHE
     ),
     "rope-restarts": plant("cache-consistent", Dense(prepare=_rope_from_zero), softmax=False, **CACHE),
+    "short-chunk-on-long-cache": masked(
+        SET, dropped(lambda c: c.call.q_len <= 16 and c.call.kv_len > 512), max_len=1025, **CACHE
+    ),
+    "tiles-skipped-without-offset": masked(
+        SET,
+        lambda c: (
+            c.mask() & ((c.call.q_len <= 128) | (c.j < (c.i // 128 + 1) * 128 + (c.p - c.i) // 128 * 128))
+        ),
+        max_len=513,
+        **CACHE,
+    ),
+    "offset-of-one-lost": masked(SET, lambda c: c.j <= c.p - (c.call.kv_len - c.call.q_len == 1), **CACHE),
+    "offset-of-whole-tiles": masked(
+        LEAK, ahead(lambda c: _decoding(c) and (c.call.kv_len - c.call.q_len) % 64 == 0), **CACHE
+    ),
 }
 
 
@@ -67,6 +82,9 @@ WINDOW = {
     "fixed-window-loses-sinks": masked(
         SET, lambda c: c.mask() & ((c.p < 512) | (c.j >= 4)), pattern=variants.sinks_and_window, max_len=1025
     ),
+    "window-empties-first-tile": plant("rows-sum-to-one", Tiled(rows=128, keys=128, guard=False), "window"),
+    "window-one-past-a-tile": masked(SET, _window(lambda c, w: c.p - w + 1 + (w % 64 == 1 < w)), "window"),
+    "long-window-capped": masked(SET, _window(lambda c, w: c.p - min(w, 1024) + 1), "window", max_len=2049),
 }
 
 
@@ -109,6 +127,14 @@ TILES = {
     "rope-one-cell": plant(
         LEAK, Dense(prepare=variants.rope, mask=extra(600, 603)), softmax=False, max_len=1025
     ),
+    "odd-count-of-whole-tiles": masked(
+        LEAK, ahead(lambda c: c.call.kv_len % 128 == 64 < c.call.kv_len), max_len=513
+    ),
+    "long-half-full-tile": masked(
+        SET, ahead(lambda c: c.call.kv_len > 512 and 1 < c.call.kv_len % 128 < 127), max_len=1025
+    ),
+    "single-token": masked(SET, lambda c: c.mask() & (c.call.kv_len > 1)),
+    "prefix-lm-one-cell": masked(SET, missing(901, 333), pattern=variants.prefix_lm, max_len=1025),
 }
 
 
@@ -141,6 +167,13 @@ def _window_counts_real_keys(c):
     return c.mask(near=rank[:, None, c.p] - rank[:, None, None, :] < c.call.window)
 
 
+def _nan_after_a_padded_tile(call, output):
+    """What −∞ − (−∞) does to an online softmax whose first tile is all padding."""
+    if call.has("key_mask"):
+        output[~call.key_mask[:, :128].any(-1)] = np.nan
+    return output
+
+
 PADDING_AND_PACKING = {
     "padding-as-a-length": masked(
         SET, _padding(lambda c, real: c.j < real.sum(-1, keepdims=True)), "key_mask"
@@ -170,6 +203,21 @@ PADDING_AND_PACKING = {
         LEAK,
         _packing(lambda c, ids: c.packed() | (c.packed().sum(-1, keepdims=True) == 1) & (c.j == c.p - 1)),
         "segment_ids",
+    ),
+    "padding-empties-first-tile": plant(
+        "rows-sum-to-one", Tiled(finish=_nan_after_a_padded_tile), "key_mask", max_len=513
+    ),
+    "segment-starts-on-a-tile": masked(
+        LEAK, _packing(lambda c, ids: c.packed() | (c.p % 128 == 0) & (c.j == c.p - 1)), "segment_ids"
+    ),
+    "segment-ids-in-8-bits": masked(
+        LEAK, _packing(lambda c, ids: _same(c, ids % 256)), "segment_ids", max_len=1025
+    ),
+    "one-long-hole-seen": masked(
+        SET,
+        _padding(lambda c, real: real | (c.j > 512) & np.roll(real, 1, -1) & np.roll(real, -1, -1)),
+        "key_mask",
+        max_len=1025,
     ),
 }
 
