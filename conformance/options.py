@@ -1,6 +1,6 @@
 """The options that the CLI and pytest share, and where a project keeps them.
 
-Every pytest run imports this, so it imports next to nothing. PYTEST_DONT_REWRITE
+Every pytest run imports this, so it imports next to nothing.
 """
 
 from pathlib import Path

@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from concurrent.futures import wait
 from contextlib import closing
+from importlib import import_module
 
 from causalcheck.cli import EXIT_STATUS
 from causalcheck.gate.run import Gate, settle
@@ -39,6 +40,8 @@ def _wait(jobs: list[Job]) -> None:
     # While the workers import their libraries, we import ours.
     from causalcheck.cli.screen import progress_bar
     from causalcheck.reports.text import one_line
+
+    import_module("causalcheck.reports.html")
 
     if sys.stderr.isatty():
         with progress_bar(len(jobs)) as update:

@@ -1,7 +1,4 @@
-"""The pytest plugin's options. All else is imported only by a run that checks something.
-
-PYTEST_DONT_REWRITE
-"""
+"""The pytest plugin's options. All else is imported only by a run that checks something."""
 
 from collections.abc import Generator
 
@@ -12,7 +9,10 @@ from causalcheck.options import OPTIONS, project_table
 PREFIX = "--causal-"
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest rewrites the asserts in every module of a plugin's package, which on a fresh CI machine doubles
+    # the time of a quick check. It has no public switch for a whole package.
+    getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("causalcheck")
     group = parser.getgroup("causalcheck", "causal masking")
     for name, keywords in OPTIONS.items():
         group.addoption(PREFIX + name, **keywords)

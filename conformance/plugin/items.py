@@ -59,4 +59,4 @@ class ClauseItem(pytest.Item):
             pytest.fail(describe(result), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.config.rootpath / ROOT, 0, f"{one_line(self.subject)}::{self.name}"
+        return self.config.rootpath / ROOT, 0, f"{self.name} on {one_line(self.subject)}"
