@@ -19,6 +19,8 @@ SEQUENCE_NAMES = ("decoder_input_ids", "input_ids", "inputs_embeds")
 
 ONE_TOKEN_A_CALL = ("prophetnet", "reformer")
 """These raise if a filled cache is given several tokens."""
+STATE_IN_LAYERS = ("recurrent_gemma",)
+"""These return no cache, and a call made to find that out would leave its state in their layers."""
 WHOLE_SEQUENCE_A_CALL = ("cpmant", "xlm")
 """These are handed the whole sequence beside their cache, so they have no cached step to check."""
 
@@ -96,12 +98,13 @@ class _Decoder:
         inputs = {**self._others(start, end), self.sequence: chunk, "use_cache": True, "return_dict": True}
         if start and self.takes_cache_position:
             inputs["cache_position"] = torch.arange(start, end, device=chunk.device)
-        output = model(**{**inputs, self.cache_name: cache})
-        cache = getattr(output, self.cache_name, cache)
+        if cache is not None or model.config.model_type not in STATE_IN_LAYERS:
+            output = model(**{**inputs, self.cache_name: cache})
+            cache = getattr(output, self.cache_name, cache)
         if cache is None:
-            # The model returns no cache, and fills the one that it is given.
             from transformers import DynamicCache
 
+            # The model returns no cache, and fills the one that it is given.
             cache = DynamicCache(config=model.config)
             output = model(**{**inputs, self.cache_name: cache})
         return output, (cache, end)

@@ -78,7 +78,14 @@ _SIZES: dict[str, dict[str, Any]] = {
     "musicgen_decoder": {"num_codebooks": 1},
     "musicgen_melody_decoder": {"num_codebooks": 1},
     "prophetnet": {"max_position_embeddings": 128},
-    "reformer": {"attn_layers": ["local", "lsh"], "axial_pos_embds": False},
+    # Axial positions fix the length in training, and its dropout reseeds itself from the operating system.
+    "reformer": {
+        "attn_layers": ["local", "lsh"],
+        "axial_pos_embds": False,
+        "hash_seed": 0,
+        "hidden_dropout_prob": 0.0,
+        "local_attention_probs_dropout_prob": 0.0,
+    },
     "xlstm": {"hidden_size": 128},
 }
 

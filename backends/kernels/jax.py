@@ -1,5 +1,6 @@
 """`jax.nn.dot_product_attention`, compiled by XLA on the CPU and served by cuDNN on a GPU."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -34,10 +35,10 @@ def _with_features(library_call: Attend) -> Attend:
 
 
 def _cudnn_takes(case: Case) -> bool:
-    masked = not set(case.features) <= {"scale", "window"}
-    if masked and case.grad and (case.q_len % 2 or case.kv_len % 2):
+    """JAX refuses gradients at odd lengths, and cuDNN a window where queries outnumber keys."""
+    if (case.grad and (case.q_len % 2 or case.kv_len % 2)) or (case.window and case.q_len > case.kv_len):
         return False
-    return not masked or fits_if_masked(case)
+    return fits_if_masked(replace(case, window=None))
 
 
 _causal = partial(jax.nn.dot_product_attention, is_causal=True)

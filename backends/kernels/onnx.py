@@ -10,12 +10,18 @@ from onnx import helper
 from causalcheck.backends.declare import attention
 from causalcheck.backends.kernels.masks import Mask
 from causalcheck.specs.dtypes import Array
-from causalcheck.specs.kernels.case import DENSE_LIMIT
+from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
 
 # The operator came in opset 23, and its window in 25. A graph asks for no later one than it needs.
 OPSET = 23
 OPSET_WITH_WINDOW = 25
 INPUTS = ("Q", "K", "V", "attn_mask", "past_key", "past_value")
+# onnxruntime has no float64 kernel, and runs the operator's definition step by step: 2 s a call at 4,097.
+LONGEST_IN_FLOAT64 = 1025
+
+
+def _takes(case: Case) -> bool:
+    return case.q_len <= case.kv_len and (case.dtype != "float64" or case.length <= LONGEST_IN_FLOAT64)
 
 
 @attention(
@@ -24,7 +30,7 @@ INPUTS = ("Q", "K", "V", "attn_mask", "past_key", "past_value")
     align="bottom_right",
     gqa=True,
     max_len=DENSE_LIMIT,
-    supports=lambda case: case.q_len <= case.kv_len,
+    supports=_takes,
 )
 def operator(
     q: Array,

@@ -1,7 +1,6 @@
 """The `causalcheck` command. A subcommand's imports wait until it is chosen."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -26,8 +25,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"causalcheck: {printable(str(error))}", file=sys.stderr)
     except KeyboardInterrupt:
         print("causalcheck: stopped, with no verdict.", file=sys.stderr)
-    except BrokenPipeError:  # As under `| head`. Python would complain again as it flushes on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception:  # A fault of ours. Python's own status for it, 1, would mean a violation.
         sys.excepthook(*sys.exc_info())
     return EXIT_STATUS["no verdict"]

@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 from concurrent.futures import wait
-from contextlib import closing
+from contextlib import suppress
 from importlib import import_module
 
 from causalcheck.cli import EXIT_STATUS
@@ -20,16 +20,17 @@ def run_command(options: Namespace) -> int:
         gate = Gate(settle(vars(options)))
         gate.open()
         jobs: list[Job] = []
-        partial = False
-        with closing(gate.pool()) as pool:
-            try:
+        partial, pool = True, gate.pool()
+        try:
+            with suppress(KeyboardInterrupt):
                 jobs += map(pool.submit, gate.names)
                 _wait(jobs)
-            except KeyboardInterrupt:
-                partial = True
-        with uninterrupted():
-            records = [gate.judge(record) for job in jobs for record in job.records]
-            run, lines = gate.finish(records, partial=partial)
+                partial = False
+        finally:
+            with uninterrupted():
+                pool.close()
+                records = [gate.judge(record) for job in jobs for record in job.records]
+                run, lines = gate.finish(records, partial=partial)
     from causalcheck.cli.screen import show_run
 
     show_run(run, lines)

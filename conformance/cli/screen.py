@@ -1,5 +1,7 @@
 """What the commands put on the terminal. A user's text never passes for markup."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -11,19 +13,26 @@ from causalcheck.specs.result import Run
 
 
 def say(lines: Iterable[str]) -> None:
-    """Prints plain lines, in whatever encoding the output has."""
-    console = Console()
-    for line in lines:
-        console.out(
-            printable(line).encode(console.encoding, "backslashreplace").decode(console.encoding),
-            highlight=False,
-        )
+    """Prints plain lines."""
+    _write("".join(f"{printable(line)}\n" for line in lines))
 
 
 def show_run(run: Run, lines: Iterable[str]) -> None:
     """Prints the summary, then these lines."""
-    show(run, Console(highlight=False))
+    console = Console(highlight=False)
+    with console.capture() as summary:
+        show(run, console)
+    _write(summary.get())
     say(lines)
+
+
+def _write(text: str) -> None:
+    """Neither a narrow encoding nor a reader that has left, as `head` does, may change the exit status."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

@@ -45,12 +45,12 @@ class Gate:
         if self.settings.baseline and self.settings.update_baseline:
             check_writable(self.settings.baseline.absolute().parent)
 
-    def pool(self, *, one_of: int = 1) -> Pool:
+    def pool(self, *, one_of: int | None = None) -> Pool:
         """Workers for this run. Under xdist, each of `one_of` processes has a pool, with one worker."""
         settings = self.settings
-        jobs = 1 if one_of > 1 else min(settings.jobs or default_jobs(), len(self.names))
+        jobs = 1 if one_of else min(settings.jobs or default_jobs(), len(self.names))
         known = self._baseline.lines if self._baseline else lambda subject, clause: ()
-        return Pool(jobs, Share(settings.folder, settings.timeout, jobs * one_of), settings.scope, known)
+        return Pool(jobs, Share(settings.folder, settings.timeout, one_of or jobs), settings.scope, known)
 
     def judge(self, record: Record) -> Record:
         """The record with the baseline applied, and with its replay commands."""

@@ -1,24 +1,27 @@
 """Makes SIGTERM end a run as Ctrl-C does, and keeps either from cutting its last steps short."""
 
+import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
+
+ECHO = 2.0
+"""In seconds. `timeout` sends each signal twice, and people press Ctrl-C twice: that is one request."""
 
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def interruptible() -> AbstractContextManager[None]:
-    """Within this block, the first signal to stop raises `KeyboardInterrupt`, and the rest do nothing.
-
-    A CI runner sends several in a row, and `timeout` sends each twice.
-    """
-    stopping = threading.Event()
+    """Within this block, a signal to stop raises `KeyboardInterrupt`, unless one just did."""
+    last = -math.inf
 
     def stop(number: int, frame: FrameType | None) -> None:
-        if not stopping.is_set():
-            stopping.set()
+        nonlocal last
+        if time.monotonic() - last > ECHO:
+            last = time.monotonic()
             raise KeyboardInterrupt(signal.Signals(number).name)
 
     return _handled(stop)

@@ -18,6 +18,9 @@ from causalcheck.plugin.reporting import Reporting
 from causalcheck.reports.text import printable
 from causalcheck.specs.errors import CausalcheckError, UsageError
 
+_DRY_RUNS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
+"""pytest's options under which no test runs, and so no file of ours is touched."""
+
 
 def register(config: pytest.Config) -> None:
     """Adds our plugins to this run. Raises pytest's `UsageError` if a setting is wrong."""
@@ -31,7 +34,7 @@ def _register(config: pytest.Config) -> None:
     options = {name.replace("-", "_"): config.getoption(PREFIX + name) for name in OPTIONS}
     named = options["backend"] is not None
     from_controller = getattr(config, "workerinput", None)
-    reporting = from_controller is None and not config.option.collectonly
+    reporting = from_controller is None and not any(config.getoption(name, False) for name in _DRY_RUNS)
     settings = (settle if named and reporting else read_settings)(options, PREFIX)
     if not named and not settings.backend:
         # Options that stand in `addopts` wait for a run that names a backend.
@@ -48,7 +51,7 @@ def _register(config: pytest.Config) -> None:
     resources = ExitStack()
     config.add_cleanup(resources.close)
     resources.enter_context(interruptible())
-    pool = resources.enter_context(closing(gate.pool(one_of=(from_controller or {}).get("workercount", 1))))
+    pool = resources.enter_context(closing(gate.pool(one_of=(from_controller or {}).get("workercount"))))
     checking = Checking(gate, pool, from_controller["causalcheck"] if from_controller else None)
     config.pluginmanager.register(checking, "causalcheck-checking")
     if reporting:

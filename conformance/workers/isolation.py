@@ -24,12 +24,13 @@ class Isolated:
         self._worker: Worker | None = None
         self._served = 0
         self._raised_in_loading = 0
-        self._begin(None)
+        self._load: Load | None = None
+        self._loaded = False
+        self._timeouts = 0
+        self._explaining = self._wary = True
 
     def ask(self, request: Request) -> list[Event]:
         """The engine's answer, or as much as it gave and why it stopped."""
-        if isinstance(request, Identify):
-            return self._running().ask(request)
         if isinstance(request, Load):
             self._begin(request)
         if self._timeouts >= MOST_TIMEOUTS:
@@ -60,12 +61,11 @@ class Isolated:
             self._worker.close(patient=patient)
         self._worker, self._served, self._loaded = None, 0, False
 
-    def _begin(self, load: Load | None) -> None:
+    def _begin(self, load: Load) -> None:
         self._load = load
         self._loaded = False
         self._timeouts = 0
-        self._explaining: bool = True
-        self._wary: bool = True
+        self._explaining = self._wary = True
         if self._served >= MOST_SUBJECTS:
             self.close(patient=True)
 
@@ -84,8 +84,11 @@ class Isolated:
         return self._worker
 
     def _send(self, request: Request) -> list[Event]:
-        worker = self._running()
-        if not self._loaded:
+        try:
+            worker = self._running()
+        except OSError as error:
+            return [Raised(f"no worker process could be started: {error}")]
+        if not self._loaded and not isinstance(request, Identify):
             assert self._load is not None
             self._served += 1
             events = worker.ask(self._load)

@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.errors import SubjectError
-from causalcheck.specs.models.draws import Draws, is_float
+from causalcheck.specs.models.draws import Draws, batch_axis, is_float
 from causalcheck.specs.models.gaps import ceiling, compare
 from causalcheck.specs.models.memory import remembered
 from causalcheck.specs.models.model import Inputs, Model, Output, Setting
@@ -43,8 +43,10 @@ def _survey(model: Model) -> Survey:
                 f"has no output that depends on an earlier step along {axis}{later}, so that may not be its "
                 "time axis. Pass time_axis: 0 for [seq, batch, embed], 1 for [batch, seq, embed], -1 for Conv1d"
             )
-        if declared.time_axis is None or reach == "own step":
-            _rule_out_others(lines, axis, given=declared.time_axis is not None)
+        if declared.time_axis is None:
+            _rule_out_others(lines, axis, given=False)
+        elif reach == "own step":
+            _rule_out_others(_with_two_rows(lines) or lines, axis, given=True)
     return Survey(passes, reach)
 
 
@@ -184,6 +186,16 @@ def _reach(passes: Passes) -> tuple[Reach, _Lines]:
         )
     keenest = surveyed[min(int(traits.livens), len(surveyed) - 1)]
     return ("future" if keenest.in_time(earlier=False) else "own step"), keenest
+
+
+def _with_two_rows(lines: _Lines) -> _Lines | None:
+    """A batch of one cannot show that the supposed batch axis is the one that mixes."""
+    draws = lines.passes.draws
+    rows = batch_axis(draws.example.arrays[0], draws.axis)
+    if rows is None or lines.passes.rows > 1:
+        return None
+    doubled = Inputs(tuple(array.repeat(2, rows) for array in draws.example.arrays))
+    return attempt(lambda: _Lines(replace(lines.passes, draws=replace(draws, example=doubled)), lines.setting))
 
 
 def _rule_out_others(lines: _Lines, axis_words: str, *, given: bool) -> None:

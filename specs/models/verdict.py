@@ -127,7 +127,10 @@ def _judge_faint(trial: Trial, faint: list[Leak], swallowed: list[Leak]) -> Leak
                 return seen
     # A path that only the model's own type takes may leak faintly, and vanish in float64.
     for seen in (*_worst(persisting), *_worst(faint)):
-        if seen.probe.style == "plain" and is_systematic(trial, seen.probe, seen.setting, seen.gap):
+        if seen.probe.style == "plain" and (
+            is_systematic(trial, seen.probe, seen.setting, seen.gap)
+            or (not seen.setting.wide and _exceeds_rounding(trial, seen, sealed=False))
+        ):
             return seen
     doubts = [seen for seen in unexplained if seen.probe.style == "plain"]
     if doubts and model.traits.sealed and not doubts[0].setting.lively:

@@ -17,7 +17,7 @@ DRAWS = 16
 # After this many draws, a difference with no sign of its own is given up.
 GLANCE = 4
 # The share of pairs of draws by which agreeing signs must outnumber the others. Rounding gives 0.
-AGREEMENT = 0.6
+AGREEMENT = 0.5
 # That lead, in standard deviations of chance.
 CERTAINTY = 6
 

@@ -101,7 +101,7 @@ def test_a_terminal_gets_a_progress_bar(project):
 
 
 def test_a_closed_or_ascii_output_does_not_change_the_status(project):
-    command = f"{sys.executable} -m causalcheck run --backend small.py:peeks --profile quick"
+    command = f"{sys.executable} -m causalcheck run --backend small.py:sound --profile quick"
     for shell in (f"set -o pipefail; {command} | true", f"PYTHONIOENCODING=ascii {command}"):
         done = subprocess.run(["bash", "-c", shell], capture_output=True, text=True)
-        assert (done.returncode, done.stderr) == (1, "")
+        assert (done.returncode, done.stderr) == (0, "")

@@ -21,7 +21,7 @@ def test_each_outcome_is_one_of_pytests(project):
         "peeks::visible-set FAILED",
         "raises::golden FAILED",
     ]:
-        assert f"causalcheck::small.py:{line}" in done.out
+        assert f"causalcheck::small.py:{line}" in done.out, done.out
     assert "causalcheck replay causalcheck-report/failures/peeks-visible-set.json" in done.out
     assert (project.path / "causalcheck-report/failures/peeks-visible-set.json").exists()
     assert "<property" not in (project.path / "own.xml").read_text()

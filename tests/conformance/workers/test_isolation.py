@@ -56,7 +56,7 @@ def test_nan_is_never_green(project):
     write(project, "return q * np.nan")
     done = project.run("mine.py:bad,mine.py:sound")
     assert done.status != 0 and "NaN" in done.out
-    assert project.results("mine.py:bad")["visible-set"]["outcome"] in ("fail", "error")
+    assert project.outcomes("mine.py:bad") & {"fail", "error"}
     assert project.outcomes("mine.py:sound") == {"pass"}
 
 

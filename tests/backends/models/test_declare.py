@@ -1,0 +1,176 @@
+"""The forms that models, examples and outputs may take, and the errors for those that they may not."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import causalcheck
+from causalcheck.backends.models.declare import as_model, is_model
+from causalcheck.specs.errors import CausalcheckError, UsageError
+from tests.specs.models.verdicts import finding
+from tests.specs.models.zoo import VOCAB, WIDTH, Attention, Conv, OverTime, ahead, floats, stack, tokens
+
+MASK = nn.Transformer.generate_square_subsequent_mask(16)
+
+
+def test_a_float_mask_among_the_inputs_is_passed_on_unchanged():
+    layer = nn.TransformerEncoderLayer(WIDTH, 2, 16, batch_first=True)
+    assert causalcheck.assert_causal(layer, (floats(), MASK), vary=0).passed
+    assert finding(layer, {"src": floats(), "src_mask": MASK.roll(1, 1).triu(2)}, vary="src").key == 1
+
+
+def test_several_inputs_without_vary_get_an_error_that_lists_them():
+    with pytest.raises(UsageError, match=r"x \(2, 16, 8\), mask \(16, 16\).*vary='x'"):
+        as_model(lambda x, mask: x, (floats(), MASK))
+
+
+def test_input_ids_are_varied_by_default_and_padded_rows_are_not_judged():
+    embed = nn.Embedding(VOCAB, WIDTH)
+
+    def model(input_ids, position_ids, attention_mask):
+        x = embed(input_ids) + position_ids[..., None]
+        return torch.where(attention_mask[..., None] == 1, x.cumsum(1), x.sum(1, keepdim=True))
+
+    steps = torch.arange(16).expand(2, 16)
+    example = {"position_ids": steps, "input_ids": tokens(), "attention_mask": (steps > 2).long()}
+    assert causalcheck.assert_causal(model, example).passed
+
+
+def test_several_inputs_may_be_varied_together():
+    def attend(q, k, v):
+        return (q * k).cumsum(1) + ahead(v)
+
+    assert causalcheck.assert_causal(attend, (floats(),) * 3, vary=["q", "k"]).passed
+    assert finding(attend, (floats(),) * 3, vary=["q", "k", "v"]).key == 1
+
+
+def test_a_model_may_take_its_dict_or_tuple_whole():
+    batch = {"audio": floats(), "gain": torch.ones(1)}
+    assert causalcheck.assert_causal(lambda b: b["audio"].cumsum(1) * b["gain"], batch, vary="audio").passed
+    assert causalcheck.assert_causal(lambda pair: pair[0].cumsum(1), (floats(), MASK), vary=0).passed
+
+
+@pytest.mark.parametrize("convert", [torch.Tensor.numpy, torch.Tensor.tolist])
+def test_a_module_takes_an_example_of_another_kind(convert):
+    assert causalcheck.assert_causal(stack(Attention(), embed=True), convert(tokens(1, 6))).passed
+
+
+@dataclass
+class Returned:
+    attentions: torch.Tensor
+    last_hidden_state: torch.Tensor
+
+
+@pytest.mark.parametrize(
+    ("wrap", "leaky"),
+    [
+        (lambda good, bad: {"aux": bad, "logits": good}, "aux"),
+        (lambda good, bad: Returned(bad, good), "attentions"),
+        (lambda good, bad: (bad.sum(), [good], bad), 2),
+        (lambda good, bad: (good, {"deep": bad}), lambda out: out[1]["deep"]),
+    ],
+)
+def test_the_usual_output_is_checked_unless_another_is_picked(wrap, leaky):
+    def model(x):
+        return wrap(x.cumsum(1), x.cumsum(1) + ahead(x))
+
+    assert causalcheck.assert_causal(model, floats()).passed
+    assert finding(model, floats(), output=leaky).key == 1
+
+
+def test_a_mistyped_output_gets_the_nearest_key():
+    with pytest.raises(CausalcheckError, match="Did you mean hidden"):
+        causalcheck.assert_causal(lambda x: {"hidden": x}, floats(), output="hiden")
+
+
+def test_token_ids_come_from_vocab_the_embedding_or_the_example():
+    def highest(example, table=None, **keywords):
+        seen = set()
+
+        def model(ids):
+            seen.update(ids.flatten().tolist())
+            return (table(ids) if table else ids[..., None].float()).cumsum(1)
+
+        causalcheck.assert_causal(model, example, **keywords)
+        return max(seen)
+
+    example = torch.arange(8)[None]
+    assert highest(example, vocab=20) == 19
+    assert highest(example, nn.Embedding(30, 2)) == 29
+    assert highest(example) == 7
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda m: lambda x: m(x), lambda m: m.forward, lambda m: partial(m), torch.no_grad()]
+)
+def test_a_module_behind_a_function_is_trained_and_located(wrap):
+    model = stack(OverTime(nn.BatchNorm1d(WIDTH))).eval()
+    assert finding(wrap(model), floats()).module == "1.inner"
+    assert not model.training
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+def test_traced_and_compiled_modules_are_checked():
+    for prepare in (
+        partial(torch.jit.trace, example_inputs=floats()),
+        partial(torch.compile, backend="eager"),
+    ):
+        assert causalcheck.assert_causal(prepare(Conv(2, 0)), floats(), modes=["eval"]).passed
+        assert finding(prepare(Conv(1, 1)), floats(), modes=["eval"]).key == 1
+
+
+def test_a_function_is_told_its_mode_by_the_usual_keyword():
+    def model(x, train=False):
+        return x.cumsum(1) - train * x.mean(1, keepdims=True)
+
+    assert finding(model, np.ones((1, 8, 2))).passes == "in eval mode"
+
+
+def test_a_decorated_factory_stays_a_function_and_is_checked_with_its_keywords():
+    @causalcheck.model(time_axis=0)
+    def tiny():
+        return nn.GRU(WIDTH, WIDTH), floats(6, 2, WIDTH)
+
+    assert is_model(tiny)
+    assert isinstance(tiny()[0], nn.GRU)
+    assert causalcheck.check(tiny).passed
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"time_axes": 1}, "Did you mean time_axis"),
+        ({"time_axis": "1"}, "number of an axis"),
+        ({"stride": 0}, "stride must be"),
+        ({"lookahead": -1}, "lookahead must be"),
+        ({"modes": ["training"]}, "Did you mean 'train'"),
+        ({"modes": []}, "modes must be"),
+        ({"vocab": 1}, "at least two"),
+        ({"decode": lambda x: x}, r"\(model, chunk, cache\)"),
+        ({"output": 1.5}, "output must be"),
+    ],
+)
+def test_a_wrong_declaration_fails_at_the_decorator(keywords, words):
+    with pytest.raises(UsageError, match=words):
+        causalcheck.model(**keywords)
+
+
+@pytest.mark.parametrize(
+    ("model", "example", "keywords", "words"),
+    [
+        (Attention, floats(), {}, "not the class Attention"),
+        (torch.sin, "text", {}, "holds no array"),
+        (torch.sin, floats(5), {}, "no axis 1"),
+        (torch.sin, floats(2, 1, 3), {}, "at least 2 steps"),
+        (torch.sin, floats(), {"lookahead": 15}, "at least 17 steps"),
+        (torch.sin, floats(0, 4), {}, "is empty"),
+        (lambda audio: audio, floats(), {"vary": "audoi"}, "Did you mean audio"),
+    ],
+)
+def test_a_wrong_model_or_example_gets_a_short_error(model, example, keywords, words):
+    with pytest.raises(UsageError, match=words):
+        as_model(model, example, **keywords)

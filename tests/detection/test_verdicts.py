@@ -1,0 +1,28 @@
+import pytest
+
+from causalcheck.backends.declare import as_kernel
+from tests.detection.verdicts import CLAUSES, failures, first_failure
+from tests.subjects.correct import CORRECT
+from tests.subjects.faulty import FAULTS, KINDS
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_planted_fault_fails_the_clause_that_it_breaks(name):
+    fault = FAULTS[name]
+    assert first_failure(as_kernel(fault.function), fault.clause), f"{fault.clause} passed"
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_a_correct_kernel_fails_no_clause(name):
+    found = failures(as_kernel(CORRECT[name]))
+    assert not found, [
+        f"{clause}: {finding.seen} ({case.label})" for clause, (case, finding) in found.items()
+    ]
+
+
+def test_every_clause_has_a_fault_to_catch():
+    assert {fault.clause for fault in FAULTS.values()} == set(CLAUSES)
+
+
+def test_no_fault_hides_another_of_the_same_name():
+    assert len(FAULTS) == sum(len(faults) for faults in KINDS.values())
