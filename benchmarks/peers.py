@@ -42,7 +42,7 @@ def allclose(kernel: FunctionKernel) -> Iterator[bool]:
     reference = _plain(kernel.declaration, narrow=False)
     for setting, seed in product(_cases(kernel.declaration, [(512, 512)], [64]), range(5)):
         case = replace(setting, seed=seed)
-        arrays, tolerance = _draw(case), 1e-2 if DTYPES[case.dtype].itemsize == 2 else 1e-4
+        arrays, tolerance = _draw(case), 1e-2 if case.dtype.endswith("16") else 1e-4
         close = np.isclose(
             kernel.forward(case, arrays), reference.forward(case, arrays), tolerance, tolerance
         )
@@ -58,7 +58,7 @@ def flash_attention(kernel: FunctionKernel) -> Iterator[bool]:
         arrays = _draw(case)
         rows = _judged(declared, case, arrays)
         cotangent = _normal(np.random.default_rng(2), arrays.q.shape, case.dtype) * rows
-        wider = replace(case, dtype="float32" if DTYPES[case.dtype].itemsize == 2 else "float64")
+        wider = replace(case, dtype="float32" if case.dtype.endswith("16") else "float64")
         truths = _differentiate(reference, wider, arrays, cotangent)
         ours, theirs = (_differentiate(each, case, arrays, cotangent) for each in (kernel, plain))
         limits = zip(truths, ours, theirs, (2, 3, 3, 3), (rows, True, True, True), strict=False)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from causalcheck.backends.bridges.strides import allocate
-from causalcheck.specs.dtypes import DTYPES, Array, carrier
+from causalcheck.specs.dtypes import DTYPES, Array, carrier, numpy_dtype
 from causalcheck.specs.kernels.case import Strides
 
 ARRAY = np.ndarray
@@ -15,7 +15,7 @@ ARRAY = np.ndarray
 
 def send(array: Array, dtype: str | None, device: str, strides: Strides = "contiguous") -> Array:
     native = allocate(
-        array.shape, strides, lambda shape: np.empty(shape, DTYPES[dtype] if dtype else array.dtype)
+        array.shape, strides, lambda shape: np.empty(shape, numpy_dtype(dtype) if dtype else array.dtype)
     )
     native[...] = array
     return native

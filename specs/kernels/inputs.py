@@ -92,7 +92,11 @@ def masks(case: Case) -> tuple[Array | None, Array | None]:
     rng = np.random.default_rng(case.kv_len)
     starts = np.zeros((case.batch, case.kv_len), bool)
     for row in starts:
-        row[1 + rng.choice(case.kv_len - 1, min(case.segments or 1, case.kv_len) - 1, replace=False)] = True
+        edges = 1 + rng.permutation(case.kv_len - 1)
+        if (case.segments or 0) > 2:
+            # One segment starts with a tile.
+            edges = edges[np.argsort(edges != tile_edge(2 * case.kv_len // 3), kind="stable")]
+        row[edges[: (case.segments or 1) - 1]] = True
     return _key_mask(case, rng, starts), starts.cumsum(-1) if case.segments else None
 
 
@@ -107,8 +111,17 @@ def _key_mask(case: Case, rng: np.random.Generator, segment_starts: Array) -> Ar
         real[0, n // 2 : n // 2 + (1 if case.window else 1 + n // 6)] = False
         return real | segment_starts | (keys == 0) | (keys == n - 1)
     shares = np.resize(PADDED_SHARES, (case.batch, 1)) * (case.padding != "empty")
-    padded = np.minimum(np.ceil(shares * n), n - 1)
-    return keys < n - padded if case.padding == "right" else keys >= padded
+    padded = np.minimum(np.ceil(shares * n), n - 1).astype(int)
+    edges = n - padded if case.padding == "right" else padded
+    if case.batch > 1:
+        # The second row's real keys start or end with a tile.
+        edges[1] = tile_edge(edges[1, 0])
+    return keys < edges if case.padding == "right" else keys >= edges
+
+
+def tile_edge(limit: int) -> int:
+    """The largest power of two up to `limit`, where a tile of any smaller size starts. 0 for 0."""
+    return 1 << int(limit).bit_length() >> 1
 
 
 def _random_bias(case: Case) -> Array:

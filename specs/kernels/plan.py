@@ -104,6 +104,9 @@ def _affordable(kernel: Kernel, clause: str, cases: Sequence[Case], key: frozens
         return cases
     every, longest = LENGTHS[clause]
     every = max(every, 2 * cases[0].length)
+    if clause == "future-independence" and not kernel.declaration.softmax:
+        # No ramp looks into such a kernel's denominator, so this clause must.
+        every = max(every, CHEAP)
     return [case for case in cases if case.length <= (max(every, longest) if case in key else every)]
 
 

@@ -37,19 +37,35 @@ UNUSUAL: Features = (
     ("padding", "empty"),
     ("segments", 1),
     ("segments", 12),
+    ("segments", lambda length: length),
     ("softcap", 2.0),
     ("bias", "shared"),
 )
+
+# Settings that let a kernel skip whole tiles, or that need more than 8 bits for a segment's id.
+WHOLE_TILES: Features = (
+    LEFT_PADDING,
+    ("padding", "right"),
+    ("segments", 5),
+    ("segments", lambda length: length // 2),
+)
+
+# Windows and lengths that end on a tile's edge, beside it or halfway to it, and are no power of two ± 1.
+SHORT_WINDOWS = (3, 16, 17, 63, 64, 65, 128, 129)
+LONG_WINDOWS = (256, 257, 512)
+SHORT_LENGTHS = (24, 48, 96, 100, 192, 200)
+LONG_LENGTHS = (320, 384, 600, 768, 1000, 1536, 2500)
 
 # (q_len, kv_len): inside one tile, over several with a ragged end, and whole tiles.
 SQUARES = ((37, 37), (150, 150), (128, 128))
 # One token, a short and a long chunk, and more queries than keys; then the edges of each.
 OBLONGS = ((1, 150), (5, 37), (70, 150), (37, 21))
-MORE_OBLONGS = ((1, 2), (2, 3), (3, 1), (2, 65), (64, 256), (128, 129), (257, 128))
+MORE_OBLONGS = ((1, 2), (2, 3), (3, 1), (2, 65), (64, 256), (128, 129), (257, 128), (113, 203))
+LONG_OBLONGS = ((1, 512), (3, 799), (8, 1024), (16, 2049), (127, 513), (256, 512), (1023, 1024), (2, 4097))
 
 # (batch, heads, kv_heads), and head sizes. The first few meet every other setting, and the rest come once.
 HEADS = ((1, 1, 1), (2, 2, 2), (2, 4, 2))
-MORE_HEADS = ((3, 3, 3), (1, 6, 1), (9, 1, 1), (1, 17, 17), (1, 18, 6))
+MORE_HEADS = ((3, 3, 3), (1, 6, 1), (9, 1, 1), (1, 33, 33), (1, 18, 6), (1, 32, 4))
 HEAD_DIMS = (64, 128, 32, 40, 7)
 MORE_HEAD_DIMS = (256, 16, 80, 96, 8, 33, 1, 3, 48, 160, 192)
 
@@ -68,6 +84,7 @@ class Wishes:
             [sizes for sizes in group if declared.gqa or sizes[1] == sizes[2]]
             for group in (HEADS, MORE_HEADS)
         )
+        self.two = (2, 1 if declared.gqa else 2)
         sizes = [size for size in (*HEAD_DIMS, *MORE_HEAD_DIMS) if size in (declared.head_dims or [size])]
         self.head_dims = sizes + [size for size in declared.head_dims or () if size not in sizes]
         self.backward: list[Wish] = [{"grad": True, "backward": True}] if declared.grad else []
@@ -110,7 +127,7 @@ class Wishes:
         yield from (_square(longest, dtype=dtype) for dtype in self.dtypes)
         yield _square(longest // 4 - 1, heads=self.heads[1], strides="transposed", head_dim=self._near(32))
         if self.usual:
-            yield _square(longest // 4 + 1, features=self.usual, heads=self.heads[-1], dtype=self.dtypes[-1])
+            yield _square(longest // 4 + 1, features=self.usual, heads=(2, *self.two), dtype=self.dtypes[-1])
 
     def short(self) -> Iterator[Wish]:
         """Each feature with each other setting, and each pair of settings."""
@@ -119,7 +136,7 @@ class Wishes:
         # Without features, as a feature often takes a kernel off its fast path.
         for one, other in combinations(self.contexts, 2):
             yield from ({"features": ()} | first | second for first, second in product(one, other))
-        yield from (_square(length) for length in _around_powers(1, 6))
+        yield from (_square(length) for length in (*_around_powers(1, 6), *SHORT_LENGTHS))
         yield from ({"features": (), "head_dim": size} for size in self.head_dims)
         yield from ({"features": (), "heads": sizes, "shape": SQUARES[0]} for sizes in self.more_heads)
         yield from ({"features": (), "shape": shape} for shape in MORE_OBLONGS if self.oblongs)
@@ -127,9 +144,8 @@ class Wishes:
         yield from ({"features": pair, "heads": self.heads[1]} for pair in self.pairs)
         yield from ({"features": pair} | wish for pair in self.pairs for wish in self.backward)
         yield from ({"features": (setting,), "heads": self.heads[1]} for setting in self._declared(UNUSUAL))
-        yield from (
-            _square(257, features=(tiles,)) for tiles in self._declared((("window", 64), ("window", 128)))
-        )
+        yield from (_square(257, features=(window,)) for window in self._windows(SHORT_WINDOWS))
+        yield from (_square(3, features=features, heads=self.heads[1]) for features in self.alone)
         yield from (
             {"features": self.usual, "head_dim": size} for size in self.head_dims[: len(HEAD_DIMS) + 3]
         )
@@ -152,36 +168,40 @@ class Wishes:
             return _square(length, dtype=next(dtypes), **settings)
 
         contexts: dict[int, Wish] = {
-            4096: {"heads": (1, 2, 2), "head_dim": self._near(32), "strides": "transposed"},
+            4096: {"heads": (1, *self.two), "head_dim": self._near(32), "strides": "transposed"},
             4095: {"head_dim": self._near(128), "strides": "sliced"},
             2049: {"head_dim": self._near(40)},
-            2048: {"heads": (1, *self.heads[-1][1:]), "head_dim": self._near(32)},
+            2048: {"heads": (1, 2, 2), "head_dim": self._near(32)},
+            1536: {"heads": (1, *self.heads[-1][1:])},
             2047: {"heads": (2, 1, 1)},
             1025: {"heads": (3, 2, 2), "head_dim": self._near(33)},
         }
-        yield from (square(length, **contexts.get(length, {})) for length in _around_powers(7, 12))
+        lengths = (*_around_powers(7, 12), *LONG_LENGTHS)
+        yield from (square(length, **contexts.get(length, {})) for length in lengths)
         yield from (square(top, features=features) for features in self.alone)
         yield from (square(1025, features=pair) for pair in self.pairs)
-        yield from (square(2049, features=(wide,)) for wide in self._declared((("window", 2048),)))
+        yield from (square(1024, features=(window,)) for window in self._windows(LONG_WINDOWS))
+        yield from (square(2049, features=(window,)) for window in self._windows([2048]))
+        yield from (square(640, features=(each,), heads=(2, 1, 1)) for each in self._declared(WHOLE_TILES))
         if self.pairs:
             yield square(top, features=self.usual)
         if self.oblongs:
             yield from (
                 _square(top, shape=(1, top), dtype=dtype, heads=self.heads[-1]) for dtype in self.dtypes
             )
-            yield from (square(top, shape=shape) for shape in ((1024, top), (top, 300)))
+            yield from (square(top, shape=shape) for shape in (*LONG_OBLONGS, (1024, top), (top, 300)))
             for features, q_len in zip([*self.alone, self._unpacked()], cycle((130, 3, 1))):
                 yield square(top, shape=(q_len, top), features=features)
         for wish in self.backward:
             yield from (_square(top, dtype=dtype) | wish for dtype in self.dtypes)
             yield square(257, head_dim=self._near(128), strides="sliced") | wish
             yield square(512, heads=self.heads[-1], strides="transposed") | wish
-            yield square(1024) | wish
+            yield from (square(length) | wish for length in (384, 600, 1024))
             yield from (square(513, features=features) | wish for features in self.alone)
             if self.usual:
                 yield square(2049, features=self.usual) | wish
             if self.oblongs:
-                yield square(2049, shape=(130, 2049)) | wish
+                yield from (square(top, shape=shape) | wish for shape in ((3, 799), (130, 2049)))
 
     def long(self) -> Iterator[Wish]:
         """Past 2¹⁵ and 2¹⁶, where an index overflows. A bias would need an n×n array."""
@@ -199,6 +219,9 @@ class Wishes:
 
     def _declared(self, settings: Features) -> Features:
         return tuple(setting for setting in settings if setting[0] in self.fields)
+
+    def _windows(self, sizes: Sequence[int]) -> Features:
+        return self._declared(tuple(("window", size) for size in sizes))
 
     def _unpacked(self) -> Features:
         """All the features of batched decoding: left padding, and no segments."""

@@ -30,8 +30,9 @@ def future_independence(kernel: Kernel, case: Case) -> Finding | None:
     """Replacing hidden k or v, or other rows' q, leaves a row's output unchanged; large values too, within
     `mask-fill`'s range."""
     arrays, before = change.ordinary_inputs(kernel, case), change.ordinary_output(kernel, case)
-    for cut in future.cuts(kernel, case):
-        for vary in (future.with_large_queries, future.with_large_keys):
+    for whole in future.cuts(kernel, case):
+        thin = future.thinned(case, whole)
+        for vary, cut in ((future.with_large_queries, thin), (future.with_large_keys, whole)):
             after = kernel.forward(case, vary(kernel, case, arrays, cut))
             if change.identical(before, after, cut.kept):
                 continue

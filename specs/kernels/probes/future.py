@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.kernels.case import Case
-from causalcheck.specs.kernels.inputs import chooser, kv_shape, normal, q_shape
+from causalcheck.specs.kernels.inputs import chooser, kv_shape, normal, q_shape, tile_edge
 from causalcheck.specs.kernels.kernel import Arrays, Kernel
 from causalcheck.specs.kernels.probes.fill import reach
 from causalcheck.specs.kernels.reference import per_query_head
@@ -18,9 +18,10 @@ from causalcheck.specs.kernels.visibility import visibility
 EVERY_CUT = 17
 
 # Without a softmax the exact probes see less, so more cuts are tried.
+EVERY_CUT_WITHOUT_SOFTMAX = 65
 CUTS_WITHOUT_SOFTMAX = 3
 
-# The other queries are replaced too, which shows a dependence on earlier queries.
+# The rest of the earlier queries are replaced too, which shows a dependence on them.
 KEPT_SHARE = 0.75
 
 # Lifts a weight of 1e-9 above float32's rounding, and leaves float16 finite.
@@ -44,12 +45,16 @@ class Cut:
 
 def cuts(kernel: Kernel, case: Case) -> Iterator[Cut]:
     mask, rng = visibility(kernel, case), chooser(case)
-    rounds = 1 if kernel.declaration.softmax else CUTS_WITHOUT_SOFTMAX
-    if case.q_len <= EVERY_CUT and not case.features:
+    softmax = kernel.declaration.softmax
+    rounds = 1 if softmax else CUTS_WITHOUT_SOFTMAX
+    if case.q_len <= (EVERY_CUT if softmax else EVERY_CUT_WITHOUT_SOFTMAX) and not case.features:
         rounds = ceil(max(case.q_len - 1, 1) / (case.batch * case.kv_heads))
     # A query that sees every key has no future to replace, so it is an anchor only if there is no other.
     wanted = mask.judged * (1 + (mask.count < case.kv_len))
     order = rng.permutation(case.q_len)
+    if not softmax:
+        # Most single wrong cells lie just across a tile's edge, where only one cut shows them.
+        order = order[np.argsort(mask.position[order] + 1 != tile_edge(case.kv_len - 1), kind="stable")]
     for index in range(rounds):
         anchors = np.empty((case.batch, case.kv_heads), int)
         for batch in range(case.batch):
@@ -58,8 +63,13 @@ def cuts(kernel: Kernel, case: Case) -> Iterator[Cut]:
             anchors[batch] = choices[turns % len(choices)]
         hidden = np.stack([~mask.cells(anchors[batch])[batch] for batch in range(case.batch)])
         untouched = mask.sum_visible(hidden[..., None].astype(np.float32))[..., 0] == 0
-        chosen = (rng.random(untouched.shape) < KEPT_SHARE) | (np.arange(case.q_len) == anchors[..., None])
-        yield Cut(anchors, per_query_head(case, untouched & chosen & mask.judged[:, None]), hidden)
+        yield Cut(anchors, per_query_head(case, untouched & mask.judged[:, None]), hidden)
+
+
+def thinned(case: Case, cut: Cut) -> Cut:
+    """The cut with fewer kept rows."""
+    anchors = per_query_head(case, np.arange(case.q_len) == cut.anchors[..., None])
+    return replace(cut, kept=cut.kept & (anchors | (chooser(case).random(cut.kept.shape) < KEPT_SHARE)))
 
 
 def with_large_queries(kernel: Kernel, case: Case, arrays: Arrays, cut: Cut) -> Arrays:
