@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import shorten
 
 from causalcheck.backends.hf.names import Request, parse
 from causalcheck.backends.needs import missing_library
@@ -10,6 +11,8 @@ from causalcheck.specs.clause import Subject
 from causalcheck.specs.errors import UsageError
 
 ALL = "hf-tiny:all"
+MAX_CAUSE = 500
+"""In characters. Some of transformers' errors go on to list every architecture."""
 
 
 def expand(name: str) -> list[str]:
@@ -78,5 +81,5 @@ def _naming(name: str) -> Iterator[None]:
     except UsageError as error:
         raise UsageError(f"{name}: {error}") from error
     except Exception as error:
-        cause = " ".join(str(error).split())
+        cause = shorten(str(error), MAX_CAUSE, placeholder=" …")
         raise UsageError(f"{name} will not load: {type(error).__name__}: {cause}") from error

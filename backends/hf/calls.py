@@ -57,7 +57,7 @@ def defaults(model: Any, example: Any) -> dict[str, Any]:
 
 
 def plain_tokens(config: Any) -> range:
-    """The longest run of token ids with no special one in it.
+    """The longest run of token ids with no special one in it, or all ids if no run holds two.
 
     A special id steers the model: RoBERTa gives a pad no position, and an image token needs an image.
     """
@@ -67,7 +67,8 @@ def plain_tokens(config: Any) -> range:
         if key.endswith(("token_id", "token_index", "pad_index")):
             ids = value if isinstance(value, list) else [value]
             special |= {token for token in ids if isinstance(token, int) and 0 <= token < text.vocab_size}
-    return max((range(low + 1, high) for low, high in pairwise(sorted(special))), key=len)
+    longest = max((range(low + 1, high) for low, high in pairwise(sorted(special))), key=len)
+    return longest if len(longest) > 1 else range(text.vocab_size)
 
 
 def _named(parameters: Mapping[str, Any], example: Any) -> Mapping[str, Any]:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import reduce
 from typing import Any
 
 from causalcheck.specs.errors import UsageError, suggest
@@ -13,11 +14,18 @@ def placed(config: Any, values: Mapping[str, Any], options: Iterable[str]) -> di
     paths = dict(_paths(config))
     for key, path in list(paths.items()):
         paths.setdefault(key.removeprefix("text_config."), path)
-    for key in values:
-        if key not in paths:
+    found: dict[tuple[str, ...], Any] = {}
+    for key, value in values.items():
+        parent, _, entry = key.rpartition(".")
+        if key in paths:
+            found[paths[key]] = value
+        elif parent in paths and isinstance(table := reduce(getattr, paths[parent], config), dict):
+            # The entries that a table such as `rope_parameters` takes depend on each other, so any is taken.
+            found[paths[parent]] = found.get(paths[parent], table) | {entry: value}
+        else:
             advice = nearest(key, [*paths, *options]) or f"See {type(config).__name__} for its keys."
             raise UsageError(f"{config.model_type} has no setting {key!r}. {advice}")
-    return {paths[key]: value for key, value in values.items()}
+    return found
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

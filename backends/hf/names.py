@@ -6,14 +6,18 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from causalcheck.backends.hf.trust import TRUST
 from causalcheck.specs.errors import UsageError, suggest
 
 TINY_OPTIONS = ("attn_implementation", "experts_implementation", "dtype", "length")
 CHECKPOINT_OPTIONS = (*TINY_OPTIONS, "revision")
-DTYPES = ("float32", "bfloat16", "float16", "float64")
-
-TRUST = "CAUSALCHECK_TRUST_REMOTE_CODE"
-"""The environment variable that allows remote code. A name cannot, since replay files carry names."""
+CHOICES = {
+    "dtype": ("float32", "bfloat16", "float16", "float64"),
+    # The others are kernels for GPUs.
+    "experts_implementation": ("eager", "batched_mm", "grouped_mm"),
+}
+MAX_LENGTH = 131_072
+"""The longest that kernels are checked at. A larger number is more likely a slip than a wish."""
 
 # A plus sign starts a setting only before `KEY=`, so a folder or a number may hold one.
 _SETTING = re.compile(r"\+(?=[A-Za-z_][\w.]*=)")
@@ -60,10 +64,10 @@ def parse(name: str) -> Request:
 
 def _option(key: str, text: str) -> object:
     value = _value(text)
-    if key == "dtype" and text not in DTYPES:
-        raise UsageError(f"Unknown dtype {text!r}. {suggest(text, DTYPES)}")
-    if key == "length" and (type(value) is not int or value < 2):
-        raise UsageError(f"length is a number of tokens, at least 2, not {text!r}.")
+    if key in CHOICES and text not in CHOICES[key]:
+        raise UsageError(f"Unknown {key} {text!r}. {suggest(text, CHOICES[key])}")
+    if key == "length" and (type(value) is not int or not 2 <= value <= MAX_LENGTH):
+        raise UsageError(f"length is a number of tokens, from 2 to {MAX_LENGTH:,}, not {text!r}.")
     return value if key == "length" else text
 
 

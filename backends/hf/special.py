@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from causalcheck.backends.hf.sizes import HEAD_SIZE, HEADS, INDEX_HEADS, SPAN
+from causalcheck.backends.hf.sizes import HEAD_SIZE, HEADS, INDEX_HEADS, SPAN, WIDTH
 
 # Left at None, or left out, by the default config, though the model needs them.
 _MISSING: dict[str, dict[str, Any]] = {
@@ -31,10 +31,17 @@ _MISSING: dict[str, dict[str, Any]] = {
     "xmod": {"default_language": "en_XX"},
 }
 
-# The default config, cut to two layers, would lack one of the architecture's kinds of layer.
+# The default config, whole or cut to two layers, would lack one of the architecture's kinds of layer.
 _LAYERS: dict[str, dict[str, Any]] = {
     "bamba": {"attn_layer_indices": [1]},
     "dory": {"num_hidden_layers": 3, "n_input_layers": 1, "n_output_layers": 1},
+    "flint": {"mlp_only_layers": [0]},
+    "gemma4_text": {
+        "enable_moe_block": True,
+        "num_experts": 4,
+        "top_k_experts": 2,
+        "moe_intermediate_size": WIDTH,
+    },
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "max_position_embeddings": 256},
     "granitemoehybrid": {"layer_types": ["linear_attention", "full_attention"]},
     "inkling2_loop_text": {
@@ -50,14 +57,14 @@ _LAYERS: dict[str, dict[str, Any]] = {
         "layer_types": ["full_attention", "indexed_attention"],
         "index_n_heads": HEADS // 2,
     },
+    "qwen4_exp_text": {"ple_layer_ids": [1], "eos_token_id": 0},
+    "qwen4_moe_text": {"ple_layer_ids": [1], "eos_token_id": 0},
     "recurrent_gemma": {"num_hidden_layers": 3},
     "zamba": {"num_hidden_layers": 4},
 }
 
 # Sizes that must fit each other, or that the rules cannot reach.
 _SIZES: dict[str, dict[str, Any]] = {
-    # The released block size: sparse attention then starts at 705 tokens, as it does in the checkpoints.
-    "big_bird": {"block_size": 64},
     "deepseek_v4": {
         "compress_rates": {"compressed_sparse_attention": 4, "heavily_compressed_attention": SPAN},
         "head_dim": 2 * HEAD_SIZE,
@@ -89,4 +96,9 @@ _SIZES: dict[str, dict[str, Any]] = {
     "xlstm": {"hidden_size": 128},
 }
 
-SPECIAL = _MISSING | _LAYERS | _SIZES
+DRAFTERS = ("gemma4_assistant", "gemma4_unified_assistant")
+"""These draft tokens from another model's keys and values."""
+
+
+def special_values(model_type: str) -> dict[str, Any]:
+    return _MISSING.get(model_type, {}) | _LAYERS.get(model_type, {}) | _SIZES.get(model_type, {})

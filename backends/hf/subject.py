@@ -9,7 +9,9 @@ from causalcheck.backends.hf import build
 from causalcheck.backends.hf.calls import plain_tokens
 from causalcheck.backends.hf.lengths import position_limit, reach
 from causalcheck.backends.hf.names import Request
+from causalcheck.backends.hf.trust import guarding_hub_kernels
 from causalcheck.backends.models.declare import as_model
+from causalcheck.specs.errors import UsageError
 from causalcheck.specs.models.model import Model
 from causalcheck.specs.result import About
 
@@ -20,7 +22,8 @@ CHECKPOINT_LENGTH = 128
 
 def subject(request: Request) -> Model:
     """The model that the request names, with an example and lengths that suit its config."""
-    model, notes = (build.tiny_model(request), []) if request.tiny else build.checkpoint(request)
+    with guarding_hub_kernels():
+        model, notes = (build.tiny_model(request), []) if request.tiny else build.checkpoint(request)
     length = _length(request, model.config)
     further = reach(model.config, length)
     attention = model.config._attn_implementation
@@ -36,8 +39,13 @@ def subject(request: Request) -> Model:
 
 
 def _length(request: Request, config: Any) -> int:
-    usual = TINY_LENGTH if request.tiny else CHECKPOINT_LENGTH
-    return request.length or min(usual, position_limit(config) or usual)
+    length = request.length or (TINY_LENGTH if request.tiny else CHECKPOINT_LENGTH)
+    limit = position_limit(config) or length
+    if request.length and length > limit:
+        raise UsageError(
+            f"Its config allows {limit:,} positions. Choose a shorter length, or raise that limit."
+        )
+    return min(length, limit)
 
 
 def _tokens(config: Any, batch: int, length: int) -> torch.Tensor:

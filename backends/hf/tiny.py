@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from typing import Any
 
 from causalcheck.backends.hf import sizes
-from causalcheck.backends.hf.special import SPECIAL
+from causalcheck.backends.hf.special import special_values
 
 Settings = Mapping[tuple[str, ...], Any]
 """Config values by their paths: `("text_config", "hidden_size")`."""
@@ -37,7 +37,7 @@ def _tiny_values(config_type: Any, preset: Mapping[str, Any], settings: Settings
             values[key] = sizes.shrunk(key, value, heads)
     if "is_decoder" in declared:
         values["is_decoder"] = True
-    chosen = SPECIAL.get(config_type.model_type, {}) | {
+    chosen = special_values(config_type.model_type) | {
         path[0]: value for path, value in settings.items() if len(path) == 1
     }
     values |= _layers(full_size, declared, chosen) | chosen

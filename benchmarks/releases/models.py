@@ -31,7 +31,7 @@ ROWS = (
     ),
     Row("hf-tiny:zamba2", ("transformers==5.17.0", *OLD_HUB), "future-independence", "pass"),
     Row("hf-tiny:prophetnet", CURRENT, "future-independence", "fail"),
-    Row("hf-tiny:big_bird", CURRENT, "future-independence", "fail"),
+    Row("hf-tiny:big_bird+block_size=64", CURRENT, "future-independence", "fail"),
     Row("hf-tiny:mamba", CURRENT, "cache-consistent", "fail"),
     Row("hf-tiny:falcon_mamba", CURRENT, "cache-consistent", "fail"),
 )

@@ -88,6 +88,10 @@ def test_special_tokens_are_never_drawn():
     assert plain_tokens(AutoConfig.for_model("llama", vocab_size=50, eos_token_id=[40, 45])) == range(2, 40)
 
 
+def test_a_vocabulary_of_special_tokens_alone_is_drawn_whole():
+    assert plain_tokens(AutoConfig.for_model("llama", vocab_size=3)) == range(3)
+
+
 @pytest.mark.parametrize(
     "example",
     [

@@ -3,11 +3,14 @@ import json
 import pytest
 import torch
 from transformers import AutoConfig
+from transformers.integrations import hub_kernels
+from transformers.models.rwkv import modeling_rwkv
 
 import causalcheck
 from causalcheck.backends import hf
 from causalcheck.backends.hf.build import checkpoint, tiny_model
-from causalcheck.backends.hf.names import TRUST, parse
+from causalcheck.backends.hf.names import parse
+from causalcheck.backends.hf.trust import TRUST
 from causalcheck.specs.errors import UsageError
 
 OWN_CODE = """
@@ -103,6 +106,35 @@ def test_a_config_file_cannot_choose_the_attention_implementation(tmp_path):
     assert model.config._attn_implementation == "sdpa"
 
 
-def test_a_kernel_from_the_hub_needs_trust():
+@pytest.mark.parametrize("attention", ["someone/kernel", "flash_attention_2"])
+def test_a_kernel_from_the_hub_needs_trust(attention):
     with pytest.raises(UsageError, match=f"set {TRUST}=1"):
-        hf.load("hf-tiny:llama+attn_implementation=someone/kernel")
+        hf.load(f"hf-tiny:llama+attn_implementation={attention}")
+
+
+def test_quantised_weights_need_trust_wherever_the_config_declares_them(tmp_path):
+    quantised = {"quantization_config": {"quant_method": "fp8"}}
+    AutoConfig.for_model("llama", **quantised).save_pretrained(tmp_path / "top")
+    AutoConfig.for_model("gemma3", text_config=quantised).save_pretrained(tmp_path / "nested")
+    for folder in tmp_path.iterdir():
+        with pytest.raises(UsageError, match=f"quantised.*set {TRUST}=1"):
+            hf.load(f"hf:{folder}")
+
+
+def test_a_model_that_fetches_a_kernel_as_it_is_built_gets_it_only_when_trusted(monkeypatch):
+    fetched = []
+    monkeypatch.setattr(hub_kernels, "get_kernel_hub", lambda name, **options: fetched.append(name))
+    for beside_a_gpu in ("is_torch_cuda_available", "is_ninja_available"):
+        monkeypatch.setattr(modeling_rwkv, beside_a_gpu, lambda: True)
+    hf.load("hf-tiny:rwkv")
+    assert not fetched
+    monkeypatch.setenv(TRUST, "1")
+    hf.load("hf-tiny:rwkv")
+    assert fetched
+
+
+def test_a_name_that_is_neither_a_folder_nor_on_the_hub_says_both(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(UsageError, match=r"not a folder in .*, and the hub did not give it"):
+        hf.load("hf:runs/last")

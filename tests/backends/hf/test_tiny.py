@@ -55,6 +55,15 @@ def test_a_setting_reaches_its_key_by_alias_or_in_a_sub_config():
     assert tiny("gemma3+vision_config.hidden_size=16").config.vision_config.hidden_size == 16
 
 
+def test_a_setting_reaches_into_a_table_and_keeps_its_other_entries():
+    config = tiny("llama+rope_parameters.rope_type=linear+rope_parameters.factor=2.0").config
+    assert config.rope_parameters == {"rope_type": "linear", "factor": 2.0, "rope_theta": 10_000}
+
+
+def test_experts_run_in_float64():
+    assert tiny("mixtral+dtype=float64")(torch.arange(4)[None]).logits.dtype == torch.float64
+
+
 def test_the_attention_implementation_and_dtype_are_set():
     model = tiny("llama+attn_implementation=eager+dtype=bfloat16")
     assert (model.config._attn_implementation, model.dtype) == ("eager", torch.bfloat16)
@@ -67,9 +76,17 @@ def test_weights_are_the_same_each_time_and_the_random_state_is_left_alone():
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_a_huge_size_is_refused_before_it_is_allocated():
-    with pytest.raises(UsageError, match="the limit is 50,000,000"):
-        hf.load("hf-tiny:llama+vocab_size=2000000000")
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("llama+vocab_size=2000000000", "the limit is 50,000,000"),
+        ("gpt2+length=5000", "allows 1,024 positions"),
+        ("gemma4_assistant", "does not run alone"),
+    ],
+)
+def test_what_cannot_run_is_refused_before_any_pass(name, advice):
+    with pytest.raises(UsageError, match=advice):
+        hf.load(f"hf-tiny:{name}")
 
 
 def test_a_model_that_will_not_build_says_why_in_one_line():

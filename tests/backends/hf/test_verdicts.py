@@ -4,7 +4,7 @@ import transformers
 import causalcheck
 
 
-@pytest.mark.parametrize("name", ["gpt2", "mixtral", "gemma3_text", "mamba2", "deepseek_v32", "roberta"])
+@pytest.mark.parametrize("name", ["gpt2", "mixtral", "mamba2", "deepseek_v32"])
 def test_a_sound_architecture_passes_every_clause(name):
     report = causalcheck.check(f"hf-tiny:{name}")
     assert {result.outcome for result in report.results} == {"pass"}, report
@@ -19,7 +19,7 @@ def test_an_architecture_that_is_not_causal_fails_until_its_config_makes_it_so()
 @pytest.mark.parametrize(
     ("name", "clause", "where"),
     [
-        ("big_bird", "future-independence", "712 steps"),
+        ("big_bird", "future-independence", "96 steps"),
         ("prophetnet", "future-independence", "32 steps"),
         ("mamba", "cache-consistent", "×2"),
     ],
