@@ -1,5 +1,6 @@
 """The bridge to PyTorch."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -10,10 +11,14 @@ import torch
 from causalcheck.backends.bridges import Pullback
 from causalcheck.backends.bridges.strides import allocate
 from causalcheck.specs.dtypes import Array
-from causalcheck.specs.errors import UsageError
+from causalcheck.specs.errors import SubjectError, UsageError
 from causalcheck.specs.kernels.case import Strides
 
 ARRAY = torch.Tensor
+
+# Past its limits, 8 and 256 by default, torch.compile runs the function eagerly, and so not the kernel that
+# was to be checked. No plan has this many variants.
+RECOMPILES = 10_000
 
 
 def send(array: Array, dtype: str | None, device: str, strides: Strides = "contiguous") -> torch.Tensor:
@@ -39,6 +44,10 @@ def computing(dtype: str, device: str) -> Iterator[None]:
     matmul = torch.backends.cuda.matmul
     with ExitStack() as settings:
         settings.enter_context(torch.no_grad())
+        if dynamo := sys.modules.get("torch._dynamo"):
+            settings.enter_context(
+                dynamo.config.patch(recompile_limit=RECOMPILES, accumulated_recompile_limit=RECOMPILES)
+            )
         if dtype == "float32" and device != "cpu" and matmul.fp32_precision == "tf32":
             # Many projects turn TF32 on when imported. It has float16's precision, whatever the kernel does.
             settings.callback(setattr, matmul, "allow_tf32", True)
@@ -49,7 +58,21 @@ def computing(dtype: str, device: str) -> Iterator[None]:
 def record(function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> tuple[Any, Pullback]:
     with torch.enable_grad():
         output = function(*(tensor.requires_grad_() for tensor in inputs))
-    return output, partial(torch.autograd.grad, output, inputs, materialize_grads=True)
+    return output, partial(_pull_back, output, inputs)
+
+
+def _pull_back(
+    output: torch.Tensor, inputs: Sequence[torch.Tensor], cotangent: torch.Tensor
+) -> Sequence[torch.Tensor]:
+    if not output.requires_grad:
+        raise SubjectError(
+            "returned an output with no gradient. If it has no backward pass, remove grad=True"
+        )
+    # Given `grad_outputs`, torch imports SymPy, which takes as long as a quick check. A hook does as well.
+    with torch.enable_grad():
+        total: Any = output.sum()
+    total.grad_fn.register_hook(lambda *_: (cotangent,))
+    return torch.autograd.grad(total, inputs, materialize_grads=True)
 
 
 def wait(native: torch.Tensor) -> None:

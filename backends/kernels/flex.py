@@ -15,8 +15,6 @@ from causalcheck.backends.kernels.masks import Mask
 from causalcheck.specs.dtypes import DTYPES
 from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
 
-# Past its limits, 8 and 256 by default, torch.compile stops compiling. No plan has this many variants.
-RECOMPILES = 10_000
 # The (batch, heads, kv_heads) for which the fused kernels are compiled.
 SIZES = ((1, 1, 1), (2, 4, 2))
 
@@ -51,11 +49,8 @@ def flex(library_call: Callable[..., Any]) -> Callable[..., Tensor]:
             return score if added is None else score + added[b, h, i, j]
 
         blocks = create_block_mask(mask_mod, None if mask.banded else batch, None, q_len, kv_len, q.device)
-        limits = torch._dynamo.config.patch(
-            recompile_limit=RECOMPILES, accumulated_recompile_limit=RECOMPILES
-        )
         # Sizes that happen to be equal would otherwise be compiled as one, and again when they differ.
-        with limits, shape_config.patch(use_duck_shape=False), warnings.catch_warnings():
+        with shape_config.patch(use_duck_shape=False), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "flex_attention called without torch.compile")
             return library_call(q, k, v, score_mod, blocks, scale=scale, enable_gqa=heads != k.shape[1])
 

@@ -3,7 +3,7 @@
 This repeats the spec's rule on purpose: were the two one piece of code, a mistake in it would pass.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ class Mask:
     segment_ids: Any = None
     offset: Any = 0
     """The position of the first query: 0 for top-left, `kv_len − q_len` for bottom-right."""
+    causal: bool = True
+    """False leaves the future to the library's own flag."""
 
     @property
     def banded(self) -> bool:
@@ -35,7 +37,7 @@ class Mask:
     def sees(self, batch: Any, query: Any, key: Any) -> Any:
         """Whether a query sees a key, on index arrays that broadcast together."""
         position = query + self.offset
-        visible = key <= position
+        visible = key <= position if self.causal else True
         if self.window is not None:
             visible = visible & (key > position - self.window)
         if self.key_mask is not None:
@@ -55,15 +57,22 @@ class Mask:
                 for run in (range(rows), range(1), queries, keys)
             )
         )
-        return Mask(self.window, key_mask, segment_ids, self.offset).sees(batch, query, key)
+        return replace(self, key_mask=key_mask, segment_ids=segment_ids).sees(batch, query, key)
 
     def dense(self, q_len: int, kv_len: int) -> Array:
         """The whole mask as one tile."""
         return self.tile(range(q_len), range(kv_len))
 
     def beside_flag(self, q_len: int, kv_len: int) -> Array | None:
-        """What a library needs beside its causal flag: nothing if the flag says it all, else the mask."""
-        return None if self.triangular else self.dense(q_len, kv_len)
+        """What a library needs beside its causal flag, if anything.
+
+        It leaves the future visible, or it would cover for a library that drops its flag when given a mask.
+        """
+        if self.triangular:
+            return None
+        visible = replace(self, causal=False).dense(q_len, kv_len)
+        # Padding alone is one row for all queries, which onnxruntime and cuDNN refuse.
+        return visible if visible.shape[2] == q_len else visible.repeat(q_len, axis=2)
 
 
 def fits_if_masked(case: Case) -> bool:

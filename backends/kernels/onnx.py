@@ -48,7 +48,7 @@ def operator(
     q_len, kv_len = q.shape[2], k.shape[2]
     past = kv_len - q_len
     feed = {"Q": q, "K": k[:, :, past:], "V": v[:, :, past:]}
-    mask = Mask(None, key_mask, segment_ids, past).beside_flag(q_len, kv_len)
+    mask = Mask(None, key_mask, segment_ids).beside_flag(q_len, kv_len)
     if bias is not None:
         feed["attn_mask"] = bias if mask is None else np.where(mask, bias, -np.inf)
     elif mask is not None:

@@ -1,7 +1,6 @@
 """Compiling JAX kernels quickly: a plan has hundreds of shapes, and most run for under a millisecond."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial, wraps
 from typing import Any
 
@@ -10,14 +9,12 @@ from jax.extend.core import jaxpr_as_fun
 
 Attend = Callable[..., jax.Array]
 
-# These choose how machine code is made, and leave the computation alone. They cut 300 ms a shape to 25.
-QUICK_CODEGEN = (
-    ("xla_backend_optimization_level", 0),
-    ("xla_cpu_use_fusion_emitters", False),
-    ("xla_cpu_parallel_codegen_split_count", 1),
-)
-# Optimised code runs a third faster. From this many logits, a few calls repay its compilation.
-WORTH_OPTIMISING = 2**23
+# These choose how machine code is made, and leave the computation alone. They cut 200 ms a shape to 60.
+QUICK_CODEGEN = (("xla_cpu_use_fusion_emitters", False), ("xla_cpu_parallel_codegen_split_count", 1))
+# These cut that to 15 ms, and the code takes 2.5 times as long to run.
+UNOPTIMISED = (("xla_backend_optimization_level", 0), ("xla_llvm_disable_expensive_passes", True))
+# From this many logits, the calls of one case repay the optimiser.
+WORTH_OPTIMISING = 2**20
 
 
 def compiled(*static: str) -> Callable[[Attend], Attend]:
@@ -50,10 +47,10 @@ def as_if_eager(function: Attend) -> Attend:
 
     @wraps(function)
     def call(q: jax.Array, k: jax.Array, v: jax.Array, **keywords: Any) -> jax.Array:
-        if q.dtype != "float16":
-            return function(q, k, v, **keywords)
-        # Inlining JAX's own jitted helpers brings every dot to the top level.
+        # Inlining JAX's own jitted helpers halves the time to trace, and brings every dot to the top level.
         with jax.disable_jit():
+            if q.dtype != "float16":
+                return function(q, k, v, **keywords)
             traced = jax.make_jaxpr(partial(function, **keywords))(q, k, v)
         steps = [
             step.replace(params={**step.params, "precision": None}) if "precision" in step.params else step
@@ -71,15 +68,22 @@ def _pull_back(pullback: Any, cotangent: jax.Array) -> tuple[jax.Array, ...]:
 
 @cache
 def _jit(function: Callable[..., Any], static: tuple[str, ...], quick: bool) -> Callable[..., Any]:
-    return jax.jit(function, static_argnames=static, compiler_options=_known_options() if quick else None)
+    return jax.jit(function, static_argnames=static, compiler_options=_known_options(quick))
 
 
 @cache
-def _known_options() -> dict[str, Any]:
-    """Those of `QUICK_CODEGEN` that this release of XLA has. Its options come and go without notice."""
-    known = {}
-    for name, value in QUICK_CODEGEN:
-        with suppress(jax.errors.JaxRuntimeError), jax.default_device("cpu"):
-            jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
-            known[name] = value
-    return known
+def _known_options(quick: bool) -> dict[str, Any]:
+    """Those of our options that this release of XLA has. They come and go without notice."""
+    options = dict(QUICK_CODEGEN + UNOPTIMISED * quick)
+    if _accepts(options):
+        return options
+    return {name: value for name, value in options.items() if _accepts({name: value})}
+
+
+def _accepts(options: dict[str, Any]) -> bool:
+    try:
+        with jax.default_device("cpu"):
+            jax.jit(lambda: None, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True

@@ -22,7 +22,11 @@ def test_padding_and_segments_differ_by_batch_row():
 
 def test_a_causal_flag_needs_no_mask_unless_more_is_hidden():
     assert Mask().beside_flag(2, 2) is None
-    assert Mask(window=1).beside_flag(2, 2)[0, 0].tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_mask_beside_a_causal_flag_leaves_the_future_to_the_flag():
+    assert Mask(window=1).beside_flag(2, 2)[0, 0].tolist() == [[1, 1], [0, 1]]
+    assert Mask(key_mask=np.array([[False, True]])).beside_flag(2, 2)[0, 0].tolist() == [[0, 1], [0, 1]]
 
 
 def test_only_the_masked_path_has_a_longest_length():
