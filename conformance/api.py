@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from causalcheck.backends.signatures import name_of
+from causalcheck.blame import in_words
 from causalcheck.engine import Engine
 from causalcheck.examination import Examination, Record, gather, now
 from causalcheck.gate.out import OutFolder
 from causalcheck.gate.settings import listed, scope_from
 from causalcheck.loading import as_subject, load, resolve
-from causalcheck.messages import Scope
+from causalcheck.messages import Raised, Scope
 from causalcheck.reports.text import summarise
 from causalcheck.specs.clause import Subject
 from causalcheck.specs.errors import CausalcheckError
@@ -71,7 +72,8 @@ def check(
     """Checks an attention function, a factory under `@causalcheck.model`, or a backend given by name.
 
     `fuzz` adds that many random cases. `require` names observed clauses that must hold too. `clauses` runs
-    only the clauses that it names. Raises `CausalcheckError` if an argument is wrong or nothing will load.
+    only the clauses that it names. Raises `CausalcheckError` if an argument is wrong, or if the subject will
+    not load. Of several named subjects, one that will not load gets an `error`.
     """
     scope = scope_from(profile=profile, seed=seed, fuzz=fuzz, require=listed(require))
     only = None if clauses is None else listed(clauses)
@@ -81,8 +83,15 @@ def check(
         name = name_of(subject)
         return Report(gather([name], _examine(name, as_subject(subject, name), scope, only), started))
     names = resolve(listed(subject))
+    records: list[Record] = []
     with _same_search_path():
-        records = [record for name in names for record in _examine(name, load(name), scope, only)]
+        for name in names:
+            try:
+                records += _examine(name, load(name), scope, only)
+            except CausalcheckError as error:
+                if len(names) == 1:
+                    raise
+                records += _refused(name, in_words(error), scope)
     return Report(gather(names, records, started))
 
 
@@ -118,6 +127,10 @@ def assert_causal(
 
 def _examine(name: str, subject: Subject, scope: Scope, only: tuple[str, ...] | None) -> list[Record]:
     return list(Examination(name, Engine(subject, scope).answer, scope).run(only, extras=only is None))
+
+
+def _refused(name: str, why: str, scope: Scope) -> Iterator[Record]:
+    return Examination(name, lambda request: [Raised(why)], scope).run()
 
 
 @contextmanager

@@ -1,22 +1,22 @@
 """The one engine: it runs a suite's clauses over their cases, in the process that holds the subject."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from causalcheck.blame import in_words
-from causalcheck.known import Lines
+from causalcheck.known import RANDOM, Lines
 from causalcheck.messages import (
     Check,
     Described,
     Event,
     Failed,
     Found,
+    Gone,
     Judged,
     Load,
     Loaded,
@@ -31,7 +31,7 @@ from causalcheck.messages import (
     Unsupported,
 )
 from causalcheck.specs.clause import Clause, Subject
-from causalcheck.specs.result import Finding
+from causalcheck.specs.result import Finding, Profile
 from causalcheck.suites import suite_for
 
 MOST_FINDINGS = 3
@@ -66,10 +66,12 @@ class Engine:
     def _check(self, request: Check) -> Iterator[Event]:
         clause = next(each for each in self._suite.clauses if each.name == request.clause)
         cases = self._cases(clause, request.case)
+        known = Lines(request.known)
+        if gone := known.gone(self._labels(clause)):
+            yield Gone(gone)
         if not cases:
             yield Unsupported(f"needs {clause.needs}")
             return
-        known = Lines(request.known)
         judged = []
         firsts: dict[bool, dict[str, tuple[Any, Finding]]] = {False: {}, True: {}}
         shown: list[tuple[Any, Finding]] = []
@@ -96,18 +98,23 @@ class Engine:
             yield _found(shown)
 
     def _cases(self, clause: Clause[Any, Any], only: dict[str, Any] | None) -> dict[str, Any]:
-        if only is None:
-            planned = self._suite.plan(self._subject, clause, self._scope.profile, self._scope.seed)
-            extra = self._fuzzed
-        else:
-            planned, extra = [], [msgspec.convert(only, self._suite.case_type)]
-        cases: dict[str, Any] = {}
-        uses: Counter[str] = Counter()
-        for case in [*planned, *(case for case in extra if clause.applies(self._subject, case))]:
-            # A random case can share a planned one's label, by which results and baselines know it.
-            uses[case.label] += 1
-            cases[f"{case.label}, draw {uses[case.label]}" if uses[case.label] > 1 else case.label] = case
-        return cases
+        """The cases by their labels, by which results and baselines know them."""
+        if only is not None:
+            case = msgspec.convert(only, self._suite.case_type)
+            return {case.label: case} if clause.applies(self._subject, case) else {}
+        planned = self._suite.plan(self._subject, clause, self._scope.profile, self._scope.seed)
+        return {case.label: case for case in planned} | {
+            f"{case.label}, {RANDOM} {number}": case
+            for number, case in enumerate(self._fuzzed, 1)
+            if clause.applies(self._subject, case)
+        }
+
+    def _labels(self, clause: Clause[Any, Any]) -> Iterator[str]:
+        """Those of each profile's cases. A plan is made only if it is asked for."""
+        for profile in get_args(Profile):
+            yield from (
+                case.label for case in self._suite.plan(self._subject, clause, profile, self._scope.seed)
+            )
 
     @cached_property
     def _fuzzed(self) -> Sequence[Any]:

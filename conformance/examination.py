@@ -3,8 +3,11 @@
 import platform
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import causalcheck
@@ -13,6 +16,7 @@ from causalcheck.messages import (
     Check,
     Described,
     Event,
+    Gone,
     Load,
     Loaded,
     Measured,
@@ -39,6 +43,8 @@ class Record:
     statements: tuple[Statement, ...]
     result: Result | None = None
     observation: Observation | None = None
+    gone: tuple[str, ...] = ()
+    """The baseline's lines for this result whose cases no profile has."""
 
 
 def gated(statements: Iterable[Statement], require: Sequence[str]) -> list[str]:
@@ -52,10 +58,7 @@ class Examination:
     def __init__(self, name: str, ask: Ask, scope: Scope) -> None:
         self._engine = ask
         self._scope = scope
-        # No host name: shards from like machines must merge into one column.
-        python = ".".join(platform.python_version_tuple()[:2])
-        machine = f"{platform.system()} {platform.machine()}, Python {python}"
-        self._column = Column(name=name, machine=machine, profile=scope.profile, seed=scope.seed)
+        self._column = Column(name=name, machine=_machine(), profile=scope.profile, seed=scope.seed)
         self._statements: tuple[Statement, ...] = ()
         self._refusal: Result | None = None
 
@@ -103,12 +106,14 @@ class Examination:
 
     def _judge(self, clause: str, known: tuple[str, ...], case: dict[str, Any] | None = None) -> Record:
         name, started = self._column.name, time.perf_counter()
-        observation = None
+        observation, events = None, []
         if any(each.name == clause and each.level == "observed" for each in self._statements):
             observation, result = self._observe(clause)
         else:
-            result = tally(name, clause, self._ask(Check(clause, known, case=case)))
-        return self._record(replace(result, seconds=round(time.perf_counter() - started, 4)), observation)
+            events = self._ask(Check(clause, known, case=case))
+            result = tally(name, clause, events)
+        record = self._record(replace(result, seconds=round(time.perf_counter() - started, 4)), observation)
+        return replace(record, gone=next((event.lines for event in events if isinstance(event, Gone)), ()))
 
     def _observe(self, clause: str) -> tuple[Observation, Result]:
         """The observation, and the result that it makes if it is required."""
@@ -134,6 +139,15 @@ class Examination:
 
     def _record(self, result: Result | None = None, observation: Observation | None = None) -> Record:
         return Record(self._column, self._statements, result, observation)
+
+
+@cache
+def _machine() -> str:
+    """Libraries choose their code by the CPU. No host name, so that shards from like machines merge."""
+    cpu = platform.machine()
+    with suppress(OSError), Path("/proc/cpuinfo").open(errors="replace") as lines:
+        cpu = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), cpu)
+    return f"{platform.system()}, {cpu}, Python {'.'.join(platform.python_version_tuple()[:2])}"
 
 
 def now() -> str:

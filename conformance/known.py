@@ -1,6 +1,6 @@
 """Known failures: which failures a baseline entry excuses, and when it has gone stale."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -8,6 +8,9 @@ from causalcheck.specs.result import Result
 
 ARROW = "->"
 """Stands between a case's label and its failure's signature."""
+
+RANDOM = "random case"
+"""Marks the label of a case that `--fuzz` drew, and that no plan has."""
 
 FEW_LINES = 3
 """How many lines a message quotes. `--update-baseline` and a diff show the rest."""
@@ -46,6 +49,20 @@ class Lines:
                 stale.append(line)
         return stale
 
+    def gone(self, planned: Iterable[str]) -> tuple[str, ...]:
+        """The lines whose cases are not among these, as after a narrower declaration.
+
+        A wildcard may be meant for random cases, so it is gone only if there is no case at all.
+        """
+        lines = {line: label for line, (label, _) in self._parts.items()}
+        missing = set(lines.values())
+        exact = {label for label in missing if "*" not in label and RANDOM not in label}
+        for label in planned if lines else ():
+            exact.discard(_plain(label))
+            if not (missing := exact):
+                break
+        return tuple(line for line, label in lines.items() if label in missing)
+
 
 @dataclass(frozen=True)
 class Known:
@@ -56,10 +73,13 @@ class Known:
     cases: tuple[str, ...]
     reason: str = ""
 
-    def judge(self, result: Result) -> Result:
-        """The result as the gate sees it. A result's own message tells of an error, which is never known."""
+    def judge(self, result: Result, gone: Sequence[str] = ()) -> Result:
+        """The result as the gate sees it. A result's own message tells of an error, which is never known.
+
+        `gone` has the lines whose cases the subject no longer gets. They are stale too.
+        """
         lines = Lines(self.cases)
-        new, stale = lines.new(result), lines.stale(result)
+        new, stale = lines.new(result), [*lines.stale(result), *(line for line in gone if line in self.cases)]
         complaints = []
         if new and self.cases:
             complaints.append(_quoted("the baseline does not list", new))
@@ -75,10 +95,10 @@ class Known:
             return replace(result, outcome="error", findings=())
         return replace(result, outcome="known", message=self.reason or "listed in the baseline")
 
-    def updated(self, result: Result) -> "Known":
+    def updated(self, result: Result, gone: Sequence[str] = ()) -> "Known":
         """The entry without its stale lines, and with a line for each new failure."""
         lines = Lines(self.cases)
-        stale = set(lines.stale(result))
+        stale = {*lines.stale(result), *gone}
         return replace(self, cases=(*(line for line in self.cases if line not in stale), *lines.new(result)))
 
 

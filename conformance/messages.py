@@ -94,6 +94,12 @@ class Judged(Message, frozen=True):
     coverage: str
 
 
+class Gone(Message, frozen=True):
+    """The baseline's lines whose cases no profile plans for this subject any longer."""
+
+    lines: tuple[str, ...]
+
+
 class Measured(Message, frozen=True):
     reading: Reading
 
@@ -119,6 +125,7 @@ Event = (
     | Failed
     | Found
     | Judged
+    | Gone
     | Measured
     | Shown
     | Raised

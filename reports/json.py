@@ -5,6 +5,7 @@ import math
 from dataclasses import is_dataclass
 from typing import Any
 
+from causalcheck.reports.schema import check_schema
 from causalcheck.specs.errors import UsageError
 from causalcheck.specs.result import Run
 
@@ -35,12 +36,9 @@ def from_json(text: str, source: str) -> Run:
             f"{source} is cut short or is not JSON ({error}). Give the results.json of a causalcheck run."
         ) from None
     schema = document.get("schema") if isinstance(document, dict) else None
-    if type(schema) is int and schema > SCHEMA:
-        raise UsageError(
-            f"{source} has schema {schema}, which is newer than this release reads ({SCHEMA}). "
-            "Upgrade causalcheck."
-        )
-    if type(schema) is not int or schema < 1 or not isinstance(document.get("results"), list):
+    if numbered := type(schema) in (int, float):
+        check_schema(schema, SCHEMA, source)
+    if not numbered or not isinstance(document.get("results"), list):
         raise UsageError(
             f'{source} is not a causalcheck results file: those have a "schema" number and a "results" list.'
         )

@@ -57,7 +57,13 @@ def merge(runs: Sequence[Run]) -> Run:
 def _traits(column: Column) -> list[str]:
     """All that must be equal for two columns to be shards of one."""
     versions = [f"{library} {version}" for library, version in sorted(column.about.versions.items())]
-    traits = [*versions, column.about.device, column.machine, column.profile, f"seed {column.seed}"]
+    traits = [
+        *versions,
+        column.about.device,
+        *column.machine.split(", "),
+        column.profile,
+        f"seed {column.seed}",
+    ]
     return [trait for trait in traits if trait]
 
 

@@ -34,7 +34,8 @@ def show(run: Run, console: Console, *, findings: bool = True) -> None:
     grids = matrices(run)
     subjects = [record for matrix in grids for record in matrix.records]
     blocks = [*(_findings(subjects) if findings else ()), *_notes(subjects)]
-    blocks += [block for matrix in grids for block in _layout(matrix, console.width) if block]
+    loaded = [matrix for matrix in grids if matrix.kind]
+    blocks += [block for matrix in loaded for block in _layout(matrix, console.width) if block]
     verdict = Text(headline(run))
     verdict.stylize(_STYLES[run.verdict], 0, len(run.verdict))
     for block in [*blocks, [verdict]]:

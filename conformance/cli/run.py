@@ -23,7 +23,7 @@ def run_command(options: Namespace) -> int:
         partial, pool = True, gate.pool()
         try:
             with suppress(KeyboardInterrupt):
-                jobs += map(pool.submit, gate.names)
+                jobs += pool.submit_all(dict.fromkeys(gate.names)).values()
                 _wait(jobs)
                 partial = False
         finally:

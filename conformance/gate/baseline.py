@@ -1,16 +1,19 @@
 """The baseline file: read it, and judge results by it."""
 
 import tomllib
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from causalcheck.examination import Record
 from causalcheck.known import Known
 from causalcheck.reports.files import read_limited, write_atomically
+from causalcheck.reports.schema import check_schema
 from causalcheck.specs.errors import UsageError, suggest
-from causalcheck.specs.result import Result, Run
+from causalcheck.specs.result import Result
 from causalcheck.suites import check_clause_names
 
 SCHEMA = 1
@@ -36,12 +39,12 @@ class Baseline:
         """What is known of this subject under this clause."""
         return self._entry(self._entries, subject, clause).cases
 
-    def judge(self, result: Result) -> Result:
+    def judge(self, result: Result, gone: Sequence[str]) -> Result:
         """The result as the gate sees it."""
         entry = self._entry(self._entries, result.subject, result.clause)
-        return (entry.updated(result) if self._updating else entry).judge(result)
+        return (entry.updated(result, gone) if self._updating else entry).judge(result, gone)
 
-    def update(self, run: Run) -> str:
+    def update(self, records: Iterable[Record]) -> str:
         """Makes the file agree with the cases that ran, and says what changed. All else in it stays."""
         from causalcheck.gate.baseline_text import rewrite
 
@@ -49,9 +52,9 @@ class Baseline:
         text, before = self._read()
         after = dict(before)
         added = removed = 0
-        for result in run.results:
+        for result, gone in ((record.result, record.gone) for record in records if record.result):
             old = self._entry(before, result.subject, result.clause)
-            new = after[key_of(old)] = old.updated(result)
+            new = after[key_of(old)] = old.updated(result, gone)
             added += len(set(new.cases) - set(old.cases))
             removed += len(set(old.cases) - set(new.cases))
         if not (added or removed) and text.strip():
@@ -81,6 +84,7 @@ class Baseline:
             ) from None
         if not content and not self._updating:
             raise UsageError(f"The baseline {self._given} is empty. {create}")
+        check_schema(content.get("schema", SCHEMA), SCHEMA, f"The baseline {self._given}")
         return text, _entries(content, f"the baseline {self._given}")
 
 
@@ -90,10 +94,6 @@ def key_of(entry: Known) -> Key:
 
 
 def _entries(content: dict[str, Any], where: str) -> dict[Key, Known]:
-    if (schema := content.get("schema", SCHEMA)) != SCHEMA:
-        raise UsageError(
-            f"This release reads schema {SCHEMA}, and {where} has {schema!r}. Upgrade causalcheck."
-        )
     tables = content.get("known", [])
     for key in content.keys() - {"schema", "known"}:
         raise UsageError(

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from causalcheck.reports.files import read_limited, write_atomically
+from causalcheck.reports.schema import check_schema
 from causalcheck.specs.errors import UsageError, suggest
 from causalcheck.specs.result import Kind
 from causalcheck.suites import suite_for
@@ -44,11 +45,7 @@ def is_replay(path: Path) -> bool:
 def read_replay(path: Path) -> Replay:
     """Raises `UsageError` if the file is damaged, foreign, too new or too large. Imports no subject."""
     content = _content(path)
-    if content.get("schema") != SCHEMA:
-        raise UsageError(
-            f"The replay file {path} has schema {content.get('schema')!r}, and this release reads {SCHEMA}. "
-            "Upgrade causalcheck, or run the check again."
-        )
+    check_schema(content.get("schema"), SCHEMA, f"The replay file {path}")
     try:
         replay = msgspec.convert(content, Replay)
         _check_case(replay)

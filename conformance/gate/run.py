@@ -1,6 +1,6 @@
 """One run of the gate, from its settings to its files. The CLI and pytest differ only in how they wait."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import chdir
 from dataclasses import replace
 from typing import Any
@@ -56,13 +56,13 @@ class Gate:
         """The record with the baseline applied, and with its replay commands."""
         if record.result is None:
             return record
-        result = self._baseline.judge(record.result) if self._baseline else record.result
+        result = self._baseline.judge(record.result, record.gone) if self._baseline else record.result
         return replace(record, result=self.out.link(result))
 
-    def finish(self, judged: Iterable[Record], *, partial: bool) -> tuple[Run, list[str]]:
+    def finish(self, judged: Sequence[Record], *, partial: bool) -> tuple[Run, list[str]]:
         """Writes every file. Returns the run, and the lines that tell where the files are."""
         run = gather(self.names, judged, self._started, partial=partial)
         self.out.write(run)
         self.out.write_replays(run)
-        lines = [self._baseline.update(run)] if self._baseline and self.settings.update_baseline else []
+        lines = [self._baseline.update(judged)] if self._baseline and self.settings.update_baseline else []
         return run, [*lines, f"Report: {self.settings.out / 'report.html'}"]

@@ -8,6 +8,9 @@ from causalcheck.options import OPTIONS, project_table
 
 PREFIX = "--causal-"
 
+ROOT = "causalcheck"
+"""Starts each of our node ids, and is the name of each item's marker."""
+
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
     # pytest rewrites the asserts in every module of a plugin's package, which on a fresh CI machine doubles
@@ -39,10 +42,12 @@ def _has_alias(args: list[str]) -> bool:
 
 
 def _wanted(config: pytest.Config) -> bool:
-    """Whether an option of ours was given, or a run of the whole project finds settings of ours."""
+    """Whether an option or item of ours was given, or a run of the whole project finds our settings."""
     if config.option.help or not hasattr(config, "args_source"):
         return False
-    if any(config.getoption(PREFIX + name) not in (None, False) for name in OPTIONS):
+    if any(config.getoption(PREFIX + name) not in (None, False) for name in OPTIONS) or any(
+        map(is_ours, config.args)
+    ):
         return True
     try:
         return not paths_given(config) and project_table(config.invocation_params.dir) is not None
@@ -50,5 +55,9 @@ def _wanted(config: pytest.Config) -> bool:
         raise pytest.UsageError(str(error)) from None
 
 
+def is_ours(nodeid: str) -> bool:
+    return nodeid.startswith(f"{ROOT}::")
+
+
 def paths_given(config: pytest.Config) -> bool:
-    return config.args_source == pytest.Config.ArgsSource.ARGS
+    return config.args_source == pytest.Config.ArgsSource.ARGS and not all(map(is_ours, config.args))

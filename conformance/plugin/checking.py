@@ -8,7 +8,8 @@ import pytest
 from causalcheck.backends import registry
 from causalcheck.examination import LOAD, Record, gated
 from causalcheck.gate.run import Gate
-from causalcheck.plugin.items import ROOT, Checks, ClauseItem
+from causalcheck.plugin import ROOT
+from causalcheck.plugin.items import Checks, ClauseItem
 from causalcheck.specs.result import Result
 from causalcheck.suites import suite_for
 from causalcheck.workers.pool import Job, Pool
@@ -19,12 +20,18 @@ PROPERTY = "causalcheck"
 
 
 class Checking:
-    """`clauses` comes from xdist's controller. Without it, this process is the only one, and works ahead."""
+    """`clauses` comes from xdist's controller. Without it, this process is the only one, and works ahead.
 
-    def __init__(self, gate: Gate, pool: Pool, clauses: dict[str, list[str]] | None) -> None:
+    `picked` has the clauses that node ids on the command line name, by subject. `load` stands for all.
+    """
+
+    def __init__(
+        self, gate: Gate, pool: Pool, clauses: dict[str, list[str]] | None, picked: dict[str, list[str]]
+    ) -> None:
         self._gate = gate
         self._pool = pool
         self._given = clauses
+        self._picked = picked
         self._selected: dict[str, list[str]] = {}
         self._jobs: dict[str, Job] = {}
         self._outbox: list[Record] = []
@@ -38,7 +45,7 @@ class Checking:
         asked = {name: self._pool.identify(name) for name in names if not registry.owns(name)}
         kinds = {name: asked[name].result() if name in asked else registry.kind_of(name) for name in names}
         return {
-            name: gated(suite_for(kind).statements, require) if kind else [LOAD]
+            name: self._narrowed(name, gated(suite_for(kind).statements, require)) if kind else [LOAD]
             for name, kind in kinds.items()
         }
 
@@ -72,6 +79,10 @@ class Checking:
         self._outbox.clear()
         return report
 
+    def _narrowed(self, subject: str, clauses: list[str]) -> list[str]:
+        picked = self._picked.get(subject, [LOAD])
+        return clauses if LOAD in picked else [clause for clause in clauses if clause in picked]
+
     def _result(self, item: ClauseItem) -> Result:
         """Waits for the item's result. The last item of a subject also carries its observations."""
         last = self._selected[item.subject][-1] == item.name
@@ -79,9 +90,7 @@ class Checking:
             job = self._pool.submit(item.subject, [item.name], last=last)
         else:
             # Started by our first item, so as not to take the cores from the project's own tests.
-            self._jobs = self._jobs or {
-                name: self._pool.submit(name, clauses) for name, clauses in self._selected.items()
-            }
+            self._jobs = self._jobs or self._pool.submit_all(self._selected)
             job = self._jobs[item.subject]
         job.wait(None if last else item.name)
         records = list(job.records)

@@ -6,11 +6,9 @@ from typing import Any
 
 import pytest
 
+from causalcheck.plugin import ROOT
 from causalcheck.reports.text import describe, one_line, printable
 from causalcheck.specs.result import Result
-
-ROOT = "causalcheck"
-"""Starts each of our node ids, and is the name of each item's marker."""
 
 
 class Checks(pytest.Collector):

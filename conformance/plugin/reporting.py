@@ -9,8 +9,8 @@ import pytest
 from causalcheck.examination import Record
 from causalcheck.gate.run import Gate
 from causalcheck.gate.signals import uninterrupted
+from causalcheck.plugin import ROOT, is_ours
 from causalcheck.plugin.checking import PROPERTY, Checking
-from causalcheck.plugin.items import ROOT
 from causalcheck.reports.text import printable
 from causalcheck.specs.errors import CausalcheckError
 from causalcheck.specs.result import Run
@@ -54,7 +54,7 @@ class Reporting:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         for name, value in report.user_properties:
-            if name == PROPERTY and _ours(report.nodeid):
+            if name == PROPERTY and is_ours(report.nodeid):
                 self._records.append(decode(str(value), Record))
                 self._waiting.discard(report.nodeid)
         if report.when == "setup" and report.skipped:  # As by a mark that a conftest added.
@@ -98,7 +98,7 @@ class Reporting:
             terminalreporter.write_line(printable(line))
 
     def _expect(self, ids: Sequence[str]) -> None:
-        self._waiting = set(filter(_ours, ids))
+        self._waiting = set(filter(is_ours, ids))
         if self._waiting:
             try:
                 self._open()
@@ -119,7 +119,3 @@ class Reporting:
         ran = [result.subject for result in self._run.results]
         whole = [name for name in self._run.unchecked if ran.count(name) == len(self._checking.clauses[name])]
         return not whole and len(self._run.unchecked) < len(self._run.subjects)
-
-
-def _ours(nodeid: str) -> bool:
-    return nodeid.startswith(f"{ROOT}::")

@@ -1,11 +1,14 @@
 """Subjects side by side. Each thread of a standard executor waits on one worker process."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 from threading import Condition, Event, Lock
 
+from causalcheck.backends import registry
+from causalcheck.backends.needs import missing_compiler
 from causalcheck.examination import Examination, Record
 from causalcheck.messages import Identified, Identify, Scope
 from causalcheck.specs.result import Kind
@@ -14,6 +17,13 @@ from causalcheck.workers.machine import Share
 
 SHARING = ("hf-tiny:", "faulty:")
 """Families of our own small subjects. Importing their libraries takes longer than checking one of them."""
+
+COMPILING = {
+    entry.name
+    for entry in registry.BUILT_IN
+    if "jax" in entry.libraries or entry.obstacle is missing_compiler
+}
+"""Kernels that are compiled for each shape, and so take several times as long as the others."""
 
 
 @dataclass
@@ -76,6 +86,15 @@ class Pool:
         job.future = self._executor.submit(self._work, job, clauses, last)
         job.future.add_done_callback(lambda _: job.announce())
         return job
+
+    def submit_all(self, clauses: Mapping[str, Sequence[str] | None]) -> dict[str, Job]:
+        """Starts a job for each subject. Slow ones start early, so that the run does not end on one core.
+
+        They take turns with the others, whose results the caller may want first.
+        """
+        slow = [name for name in clauses if name in COMPILING and self._jobs > 1]
+        turns = zip_longest([name for name in clauses if name not in slow], slow)
+        return {name: self.submit(name, clauses[name]) for name in chain.from_iterable(turns) if name}
 
     def close(self) -> None:
         """Stops what is running, and ends every worker. Records that jobs hold stay."""

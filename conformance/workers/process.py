@@ -71,7 +71,7 @@ class Worker:
         self._answered.clear()
         self._lines = []
         self._printed.clear()
-        with suppress(OSError):  # It has died, as `_wait` will find.
+        with suppress(OSError, ValueError):  # It has died, and may be closed already: `_wait` says how.
             self._process.stdin.write(encode(request).encode() + b"\n")
             self._process.stdin.flush()
         stop = self._wait()
@@ -130,7 +130,7 @@ class Worker:
 
     def _last_words(self) -> str:
         lines = [line.decode(errors="replace").rstrip() for line in self._printed]
-        return "\n  ".join([", after printing:", *lines]) if lines else ""
+        return "\n  ".join(["\nafter printing:", *lines]) if lines else ""
 
 
 def _event(line: bytes) -> Event:

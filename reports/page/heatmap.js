@@ -3,7 +3,8 @@
 const MOST_NUMBERED = 8; // Cells a side, up to which each has room for its number.
 const LINEAR_RANGE = 1000; // Amounts that span more than this are shaded by order of magnitude.
 const SHADES = 16;
-const SIDE = 200; // Of a drawn map, in its own units.
+const SIDE = 170; // Of a drawn map, in its own units.
+const DIGIT = 6.2; // The width of one, in those units.
 
 function amount(value) {
   if (Number.isNaN(value)) return "?";
@@ -55,7 +56,20 @@ function numberedMap(map, cells) {
   );
 }
 
-function drawnMap(map, cells, description, readout) {
+/** An axis's labels, with their centres: the position that the finding names, and each end that has room. */
+function ticks([namedAt, named], first, last, length, sizeOf) {
+  const placed = [];
+  for (const [at, position, sort] of [[namedAt, named, "chosen"], [0, first, ""], [length, last, ""]]) {
+    const text = String(position);
+    const half = sizeOf(text) / 2;
+    const centre = Math.max(half, Math.min(at, length - half));
+    const clear = placed.every(([other, words]) => Math.abs(other - centre) > half + sizeOf(words) / 2 + 2);
+    if (at !== undefined && clear) placed.push([centre, text, sort]);
+  }
+  return placed;
+}
+
+function drawnMap(map, cells, finding, description, readout) {
   // Square cells, unless a few queries against many keys would make a sliver.
   const width = SIDE / Math.max(cells.length, cells[0].length);
   const height = Math.max(width, Math.min(24 / cells.length, 24));
@@ -75,8 +89,8 @@ function drawnMap(map, cells, description, readout) {
   // A map of wrong cells is mostly blank, so a line shows where past and future meet.
   const diagonal = map.shows === "wrong" && map.first_row === map.first_column && cells.length === cells[0].length;
   const last = cells.at(-1).at(-1);
-  const label = (x, y, anchor, position) => element("text", { x, y, "text-anchor": anchor }, String(position));
-  const margin = 6 + 6.2 * String(last.top).length;
+  const margin = 6 + DIGIT * String(last.top + map.step - 1).length;
+  const [x, y] = named ? [(named.column + 0.5) * width, (named.row + 0.5) * height] : [];
 
   const point = (event) => {
     const frame = ground.getBoundingClientRect();
@@ -89,7 +103,7 @@ function drawnMap(map, cells, description, readout) {
     "svg",
     {
       class: "drawn", role: "img", "aria-label": `${map.title}: ${description}`,
-      viewBox: `${-margin} -14 ${SIDE + margin + 1} ${bottom + 15}`,
+      viewBox: `${-margin} -17 ${SIDE + margin + 5} ${bottom + 22}`,
       onpointermove: point, onpointerdown: point, onmouseleave: () => (readout.textContent = description),
     },
     ground,
@@ -98,11 +112,11 @@ function drawnMap(map, cells, description, readout) {
       const [sort, opacity] = key.split(" ");
       return element("path", { class: sort, opacity, d, "shape-rendering": sort === "unread" ? "auto" : "crispEdges" });
     }),
-    named && element("circle", { class: "named", cx: (named.column + 0.5) * width, cy: (named.row + 0.5) * height, r: Math.max(7, width * 0.85) }),
-    label(0, -4, "start", map.first_column),
-    last.column > 0 && label(right, -4, "end", last.left),
-    label(-4, 8, "end", map.first_row),
-    last.row > 0 && label(-4, bottom, "end", last.top),
+    named && element("circle", { class: "named", cx: x, cy: y, r: Math.max(7, width * 0.85) }),
+    ticks([x, finding.key], map.first_column, last.left, right, (text) => text.length * DIGIT).map(([at, text, sort]) =>
+      element("text", { class: sort, x: at, y: -7, "text-anchor": "middle" }, text)),
+    ticks([y, finding.query], map.first_row, last.top, bottom, () => 10).map(([at, text, sort]) =>
+      element("text", { class: sort, x: -5, y: at + 3.5, "text-anchor": "end" }, text)),
   );
 }
 
@@ -124,14 +138,17 @@ function heatmapFigure(map, finding) {
     "figure",
     {},
     element("figcaption", {}, element("b", {}, map.title), element("span", {}, `${map.rows} ↓  ${map.columns} →`)),
-    numbered ? numberedMap(map, cells) : drawnMap(map, cells, description, readout),
+    numbered ? numberedMap(map, cells) : drawnMap(map, cells, finding, description, readout),
     readout,
   );
 }
 
 function heatmapFigures(heatmaps, finding) {
   const maps = heatmaps.filter((map) => map.values[0]);
+  // Four maps stand two by two: the overview beside its zoom, and the expected beside the observed.
+  if (maps.length === 4) maps.sort((a, b) => (b.shows === "wrong") - (a.shows === "wrong"));
   const widths = maps.map((map) => map.values[0].split(" ").length).filter((width) => width <= MOST_NUMBERED);
-  const least = Math.max(maps.length % 3 ? 200 : 140, ...widths.map((width) => 16 + 31 * width));
-  return element("div", { class: "figures", style: `--least:${least}px` }, maps.map((map) => heatmapFigure(map, finding)));
+  const least = Math.max(140, ...widths.map((width) => 16 + 31 * width));
+  const style = `--least:${least}px; --across:${maps.length === 3 ? 3 : 2}`;
+  return element("div", { class: "figures", style }, maps.map((map) => heatmapFigure(map, finding)));
 }

@@ -40,8 +40,8 @@ function fact([label, text]) {
 function findingSection(finding, heatmaps) {
   return section(
     finding.seen,
-    heatmaps ? heatmapFigures(heatmaps, finding) : finding.drawn && leftOut("Its heatmaps"),
     element("dl", { class: "facts" }, finding.facts.flatMap(fact)),
+    heatmaps ? heatmapFigures(heatmaps, finding) : finding.drawn && leftOut("Its heatmaps"),
   );
 }
 

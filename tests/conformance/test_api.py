@@ -39,6 +39,13 @@ def test_a_backend_is_taken_by_name():
     assert [(result.subject, result.outcome) for result in report.results] == [("faulty:zero-fill", "fail")]
 
 
+def test_of_several_subjects_one_that_will_not_load_costs_only_its_own_result(project):
+    report = causalcheck.check("small.py:sond,small.py:sound", profile="quick", clauses="golden")
+    assert [(each.clause, each.outcome) for each in report.results] == [("load", "error"), ("golden", "pass")]
+    with pytest.raises(causalcheck.UsageError, match="Did you mean sound"):
+        causalcheck.check("small.py:sond")
+
+
 def test_a_file_is_loaded_without_changing_the_search_path(project):
     before = list(sys.path)
     assert causalcheck.check("small.py:sound", profile="quick", clauses="golden").passed

@@ -99,7 +99,7 @@ def test_random_cases_run_if_they_apply_even_under_a_planned_label(spec):
     spec(lambda kernel, case: leak(kernel, case) if case.seed else None, fuzz=lambda *_: drawn)
     assert only_result().outcome == "pass"
     result = only_result(fuzz=2)
-    assert (len(result.cases), list(result.failures)) == (8, [f"{CASES[0].label}, draw 2"])
+    assert (len(result.cases), list(result.failures)) == (8, [f"{CASES[0].label}, random case 1"])
 
 
 @pytest.mark.parametrize(("holds", "outcome"), [(True, "pass"), (False, "fail"), (None, "unsupported")])

@@ -6,11 +6,12 @@ import sys
 import sysconfig
 import venv
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SOURCES = ("conformance", "backends", "specs", "reports", "pyproject.toml", "README.md", "LICENSE")
+FOLDERS = ("conformance", "backends", "specs", "reports")
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir")
 
@@ -24,12 +25,21 @@ def source(tmp_path):
     """A copy of the checkout, since a build leaves files in it."""
     folder = tmp_path / "source"
     folder.mkdir()
-    for name in SOURCES:
-        if (ROOT / name).is_dir():
-            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-        else:
-            shutil.copy(ROOT / name, folder)
+    for name in FOLDERS:
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
     return folder
+
+
+def packaged(source):
+    """Where each file of the four code folders belongs in a wheel."""
+    return {
+        f"causalcheck/{file.relative_to(source).as_posix().removeprefix('conformance/')}"
+        for folder in FOLDERS
+        for file in (source / folder).rglob("*")
+        if file.is_file()
+    }
 
 
 def install(requirement, folder, without=()):
@@ -49,7 +59,10 @@ def install(requirement, folder, without=()):
 
 def test_a_wheel_checks_three_libraries_in_an_empty_folder(source, tmp_path):
     assert run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, source, cwd=tmp_path).returncode == 0
-    python = install(next(tmp_path.glob("*.whl")), tmp_path / "environment")
+    (wheel,) = tmp_path.glob("*.whl")
+    with ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == packaged(source)
+    python = install(wheel, tmp_path / "environment")
     (empty := tmp_path / "empty").mkdir()
     assert str(tmp_path) in run(python, "-c", "import causalcheck; print(causalcheck)", cwd=empty).stdout
     done = run(python, "-m", "pytest", "--backend", "numpy,torch,jax", "--causal-profile", "quick", cwd=empty)

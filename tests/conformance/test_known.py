@@ -1,6 +1,6 @@
 import pytest
 
-from causalcheck.known import Known
+from causalcheck.known import Known, Lines
 from causalcheck.specs.result import Result
 
 SHORT, LONG = "float16, 4×4, 1 head", "bfloat16, 129×129, 1 head"
@@ -45,6 +45,13 @@ def test_a_line_whose_case_did_not_run_is_neither_stale_nor_dropped():
     entry, ran = known(f"{LONG} -> leak", "bfloat16*"), result({}, cases=(SHORT,))
     assert entry.judge(ran).outcome == "pass"
     assert entry.updated(ran) == entry
+
+
+def test_a_wildcard_or_a_random_case_is_gone_only_with_the_whole_clause():
+    lines = ("float16, 4x4, 1 head -> leak", f"{LONG} -> leak", "float64*", f"{LONG}, random case 3")
+    assert Lines(lines).gone([SHORT]) == (lines[1],)
+    assert Lines(lines).gone([SHORT, LONG]) == ()
+    assert Lines(lines).gone([]) == lines
 
 
 @pytest.mark.parametrize("failures", [{}, {SHORT: "leak"}])

@@ -1,5 +1,6 @@
 """The page, in Chromium. Every test also fails on a console error or a request for anything but the page."""
 
+import os
 import shutil
 from dataclasses import replace
 
@@ -19,8 +20,10 @@ LEAK = "#attn.py:flash/visible-set"
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        # With no Chromium on the PATH, Playwright's own is used: `playwright install chromium`.
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        places = ("chromium", playwright.chromium.executable_path, "chromium-browser", "google-chrome")
+        if not (chromium := next(filter(None, map(shutil.which, places)), None)):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("needs `playwright install chromium`")
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

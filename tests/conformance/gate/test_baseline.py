@@ -3,8 +3,9 @@ import tomllib
 import pytest
 
 from causalcheck import UsageError
+from causalcheck.examination import Record
 from causalcheck.gate.baseline import BASELINE_LIMIT, Baseline
-from causalcheck.specs.result import Result, Run
+from causalcheck.specs.result import Column, Result
 
 BASELINE = ("--baseline", "ci/known.toml")
 
@@ -83,7 +84,7 @@ def update(file, **failing):
         )
         for subject, lengths in failing.items()
     ]
-    return Baseline(file, updating=True).update(Run(version="", started="", results=tuple(results)))
+    return Baseline(file, updating=True).update(Record(Column(name=""), (), each) for each in results)
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -167,6 +168,20 @@ def test_the_life_of_a_known_failure(project):
     assert [finding["kind"] for finding in result["findings"]] == ["missing"]
 
     project.kernels("flash = sound")
+    done = project.run("mine.py:flash", *BASELINE)
+    assert done.status == 1 and "stale" in done.out
+    assert project.run("mine.py:flash", *BASELINE, "--update-baseline").status == 0
+    assert "known" not in tomllib.loads((project.path / "ci/known.toml").read_text())
+
+
+def test_a_line_is_stale_once_no_profile_has_its_case(project):
+    kernel = "flash = causalcheck.attention(framework='numpy', max_len={}, head_dims=[8])({})"
+    project.kernels(kernel.format(300, "lambda q, k, v: attend(q, k, v, q.shape[2] > 257)"))
+    assert project.run("mine.py:flash", *BASELINE, "--update-baseline", "--profile", "standard").status == 0
+    assert "known" in project.outcomes("mine.py:flash")
+    assert project.run("mine.py:flash", *BASELINE).status == 0
+
+    project.kernels(kernel.format(9, "lambda q, k, v: attend(q, k, v)"))
     done = project.run("mine.py:flash", *BASELINE)
     assert done.status == 1 and "stale" in done.out
     assert project.run("mine.py:flash", *BASELINE, "--update-baseline").status == 0

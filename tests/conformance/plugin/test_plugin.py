@@ -61,6 +61,14 @@ def test_k_lf_and_x_select_as_for_any_test(project):
     assert len(project.saved()["results"]) == 1 and project.saved()["partial"]
 
 
+def test_a_node_id_runs_its_item_alone(project):
+    project.write("test_own.py", OWN_TEST)
+    done = project.pytest("causalcheck::small.py:peeks::golden", "causalcheck::small.py:sound", *QUICK)
+    assert "1 failed, 8 passed, 2 skipped" in done.out
+    done = project.pytest("--backend", "numpy", "causalcheck::small.py:sound::golden", "test_own.py", *QUICK)
+    assert done.status == 0 and "2 passed" in done.out
+
+
 def test_collect_only_lists_the_items_and_touches_no_report(project):
     earlier = project.write("causalcheck-report/report.html", "earlier")
     project.write(

@@ -1,9 +1,11 @@
 from contextlib import closing
+from threading import Event
 
-from causalcheck.messages import Scope
+from causalcheck.messages import Identify, Scope
 from causalcheck.workers import isolation
 from causalcheck.workers.machine import Share
 from causalcheck.workers.pool import Pool
+from causalcheck.workers.process import Worker
 
 
 def run(project, names):
@@ -36,3 +38,15 @@ def test_users_subjects_never_share_a_worker(project, monkeypatch):
     starts = count_starts(project, monkeypatch)
     assert run(project, ["small.py:sound", "small.py:peeks"]) == ["pass", "fail"]
     assert starts() == 2
+
+
+def test_a_kernel_that_compiles_is_among_the_first_to_start(project):
+    with closing(Pool(2, Share(project.path, 60), Scope("quick"), lambda *_: ())) as pool:
+        assert list(pool.submit_all(dict.fromkeys(["numpy", "torch", "jax"]))) == ["numpy", "jax", "torch"]
+
+
+def test_a_worker_that_ended_after_its_last_answer_gives_an_error(project):
+    worker = Worker(Share(project.path, 60), Event())
+    worker.close()
+    (raised,) = worker.ask(Identify("small.py:sound"))
+    assert "SIGKILL" in raised.why
