@@ -8,13 +8,13 @@ from causalcheck.specs.clause import Clause
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.kernels import pictures
 from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
-from causalcheck.specs.kernels.causes import likely_cause, tile_edge
+from causalcheck.specs.kernels.causes import likely_cause
 from causalcheck.specs.kernels.inputs import crafted_inputs
 from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.probes import fill
 from causalcheck.specs.kernels.shrink import Shrinker
 from causalcheck.specs.kernels.visibility import visibility
-from causalcheck.specs.kernels.wording import Row, hidden_key
+from causalcheck.specs.kernels.wording import NO_WRONG_KEY, Row, hidden_key
 from causalcheck.specs.result import Finding
 
 # Without a softmax, nothing bounds the output, so the search for a key uses logits of this size.
@@ -28,14 +28,14 @@ def explain(
     kernel: Kernel, clause: Clause[Kernel, Case], case: Case, finding: Finding
 ) -> tuple[Case, Finding]:
     """Past `DENSE_LIMIT` one call may take minutes, so there the kernel is not called again."""
-    if case.length > DENSE_LIMIT:
-        finding = replace(finding, likely=tile_edge(kernel, case, finding))
-    else:
+    on_one_path = False
+    if case.length <= DENSE_LIMIT:
         shrinker = Shrinker(kernel, clause, case, finding)
         shrinker.shrink()
         case, finding = shrinker.case, _with_key(kernel, shrinker.case, shrinker.finding)
-        cause = likely_cause(kernel, case, finding, on_one_path=bool(shrinker.other_paths))
-        finding = replace(finding, passes=shrinker.passes, likely=cause)
+        finding, on_one_path = replace(finding, passes=shrinker.passes), bool(shrinker.other_paths)
+    if cause := likely_cause(kernel, clause.name, case, finding, on_one_path=on_one_path):
+        finding = replace(finding, likely=cause, seen=finding.seen.removesuffix(f". {NO_WRONG_KEY}"))
     if finding.query is not None and finding.key is not None and not finding.heatmaps:
         row = Row(finding.batch, finding.head, finding.query)
         finding = replace(finding, heatmaps=pictures.draw(kernel, case, row, finding.key))

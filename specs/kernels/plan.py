@@ -10,6 +10,7 @@ from causalcheck.specs.kernels.covering import Packer, Wish
 from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.memo import shared
 from causalcheck.specs.kernels.wishes import LONGEST, Wishes
+from causalcheck.specs.kernels.wording import counted
 from causalcheck.specs.result import Profile
 
 # These clauses spend calls of their own. They take every case up to one length, and key cases up to another.
@@ -80,7 +81,7 @@ def coverage(kernel: Kernel, cases: Sequence[Case]) -> str:
         "grad mode": any(case.grad for case in cases),
     }
     parts = [
-        f"{len(cases):,} case{'s' * (len(cases) > 1)}: {span('length')} tokens",
+        f"{counted(len(cases), 'case')}: {span('length')} tokens",
         ", ".join(dict.fromkeys(case.dtype for case in cases)),
         f"batch {span('batch')}, heads {span('heads')}, head size {span('head_dim')}",
         ", ".join(name for name, tried in extras.items() if tried),

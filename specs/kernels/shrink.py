@@ -94,7 +94,8 @@ class Shrinker:
         window = case.window
         if window and kv_len <= window < case.kv_len:
             window = max(1, kv_len // 2)
-        return replace(case, q_len=q_len, kv_len=kv_len, window=window)
+        segments = case.segments and min(case.segments, kv_len)
+        return replace(case, q_len=q_len, kv_len=kv_len, window=window, segments=segments)
 
     def _adopt(self, case: Case) -> bool:
         """Moves to this case if it fails in the same way."""

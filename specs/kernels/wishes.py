@@ -79,6 +79,11 @@ class Wishes:
         self.alone = [(setting,) for setting in self._declared((*USUAL, LEFT_PADDING))]
         self.pairs = list(combinations(self.usual, 2))
         self.dtypes = [dtype for dtype in DTYPES if dtype in declared.dtypes]
+        # Float64 is slow on all hardware, so few long cases take it.
+        self.fast_dtypes = [dtype for dtype in self.dtypes if dtype != "float64"] or self.dtypes
+        # JAX has no views, and compiles anew for each case.
+        views = ("contiguous",) * 2 if declared.framework == "jax" else ("transposed", "sliced")
+        self.transposed, self.sliced = views
         self.oblongs = OBLONGS if declared.align else ()
         self.heads, self.more_heads = (
             [sizes for sizes in group if declared.gqa or sizes[1] == sizes[2]]
@@ -93,7 +98,7 @@ class Wishes:
             [{"head_dim": size} for size in self.head_dims[: len(HEAD_DIMS)]],
             [{"dtype": dtype} for dtype in self.dtypes],
             [{"heads": sizes} for sizes in self.heads],
-            [{"strides": strides} for strides in ("contiguous", "transposed", "sliced")],
+            [{"strides": strides} for strides in dict.fromkeys(("contiguous", *views))],
             [{"grad": False}, *self.backward],
         ]
 
@@ -125,9 +130,11 @@ class Wishes:
     def key(self, longest: int) -> Iterator[Wish]:
         """The longer cases on which even the costly clauses run."""
         yield from (_square(longest, dtype=dtype) for dtype in self.dtypes)
-        yield _square(longest // 4 - 1, heads=self.heads[1], strides="transposed", head_dim=self._near(32))
+        yield _square(longest // 4 - 1, heads=self.heads[1], strides=self.transposed, head_dim=self._near(32))
         if self.usual:
-            yield _square(longest // 4 + 1, features=self.usual, heads=(2, *self.two), dtype=self.dtypes[-1])
+            yield _square(
+                longest // 4 + 1, features=self.usual, heads=(2, *self.two), dtype=self.fast_dtypes[-1]
+            )
 
     def short(self) -> Iterator[Wish]:
         """Each feature with each other setting, and each pair of settings."""
@@ -162,14 +169,14 @@ class Wishes:
 
     def standard(self) -> Iterator[Wish]:
         """Both sides of each power of two, and each setting and each pair of features at a long length."""
-        top, dtypes = LONGEST["standard"], cycle(self.dtypes)
+        top, dtypes = LONGEST["standard"], cycle(self.fast_dtypes)
 
         def square(length: int, **settings: Any) -> Wish:
             return _square(length, dtype=next(dtypes), **settings)
 
         contexts: dict[int, Wish] = {
-            4096: {"heads": (1, *self.two), "head_dim": self._near(32), "strides": "transposed"},
-            4095: {"head_dim": self._near(128), "strides": "sliced"},
+            4096: {"heads": (1, *self.two), "head_dim": self._near(32), "strides": self.transposed},
+            4095: {"head_dim": self._near(128), "strides": self.sliced},
             2049: {"head_dim": self._near(40)},
             2048: {"heads": (1, 2, 2), "head_dim": self._near(32)},
             1536: {"heads": (1, *self.heads[-1][1:])},
@@ -193,9 +200,12 @@ class Wishes:
             for features, q_len in zip([*self.alone, self._unpacked()], cycle((130, 3, 1))):
                 yield square(top, shape=(q_len, top), features=features)
         for wish in self.backward:
-            yield from (_square(top, dtype=dtype) | wish for dtype in self.dtypes)
-            yield square(257, head_dim=self._near(128), strides="sliced") | wish
-            yield square(512, heads=self.heads[-1], strides="transposed") | wish
+            yield from (
+                _square(top if dtype in self.fast_dtypes else 1025, dtype=dtype) | wish
+                for dtype in self.dtypes
+            )
+            yield square(257, head_dim=self._near(128), strides=self.sliced) | wish
+            yield square(512, heads=self.heads[-1], strides=self.transposed) | wish
             yield from (square(length) | wish for length in (384, 600, 1024))
             yield from (square(513, features=features) | wish for features in self.alone)
             if self.usual:
@@ -205,7 +215,7 @@ class Wishes:
 
     def long(self) -> Iterator[Wish]:
         """Past 2¹⁵ and 2¹⁶, where an index overflows. A bias would need an n×n array."""
-        top, dtypes = LONGEST["long"], cycle(self.dtypes)
+        top, dtypes = LONGEST["long"], cycle(self.fast_dtypes)
         unbiased = tuple(setting for setting in self.usual if setting[0] != "bias")
         yield from (_square(length, dtype=next(dtypes)) for length in (8193, 16_385, 32_769, 65_537))
         yield from (_square(top, dtype=dtype) for dtype in self.dtypes)

@@ -17,7 +17,7 @@ from causalcheck.specs.kernels.probes.survey import survey
 from causalcheck.specs.kernels.reference import Reference
 from causalcheck.specs.kernels.rounding import excess, rms
 from causalcheck.specs.kernels.visibility import visibility
-from causalcheck.specs.kernels.wording import NO_WRONG_KEY, Row, first_row, not_finite
+from causalcheck.specs.kernels.wording import NO_WRONG_KEY, Row, counted, first_row, not_finite
 from causalcheck.specs.result import Finding
 
 # Random inputs are compared on this many queries. The probes cover every row.
@@ -82,7 +82,9 @@ def cache_consistent(kernel: Kernel, case: Case) -> Finding | None:
         decoded[:, :, new], rows[:, :, new] = kernel.forward(step, _prefix(arrays, new)), judged[:, :, new]
         if moved := change.caused(kernel, case, arrays, full, decoded, rows):
             how = "alone" if step.q_len == 1 else f"in a chunk of {step.q_len}"
-            seen = f"{moved.row.name(case)} {moved.words} when decoded {how} after {new.start} tokens"
+            seen = (
+                f"{moved.row.name(case)} {moved.words} when decoded {how} after {counted(new.start, 'token')}"
+            )
             return moved.row.finding("step" if step.q_len == 1 else "chunk", seen)
     return None
 

@@ -109,9 +109,8 @@ def mask_fill(kernel: Kernel, case: Case) -> Finding | None:
         if probed := first_row(leaked != 0):
             row = Row(probed.batch, probed.head, int(queries[probed.query]))
             source = "a bias" if by_bias else "logits"
-            logits = (
-                f"{source} of {sign * reach:,.0f} on its visible keys and {reach:,.0f} on its hidden ones"
-            )
+            level = f"{'−' * (sign < 0)}{reach:,.0f}"
+            logits = f"{source} of {level} on its visible keys and {reach:,.0f} on its hidden ones"
             if not np.isfinite(leaked[probed]):
                 return not_finite(case, row, logits)
             return row.finding(

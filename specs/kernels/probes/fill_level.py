@@ -40,9 +40,8 @@ class Fill:
             for share, name in ((1, "finfo.min"), (0.7, "−0.7·max")):
                 if abs(self.level / largest(dtype) + share) < NEAR:
                     return name
-        return (
-            f"{self.level:.2g}".replace("inf", "∞").replace("e+0", "e").replace("e+", "e").replace("-", "−")
-        )
+        words = f"{self.level:.0f}" if self.level > -1000 else f"{self.level:.2g}"
+        return words.replace("inf", "∞").replace("e+0", "e").replace("e+", "e").replace("-", "−")
 
 
 def measured_fill(kernel: Kernel, case: Case) -> Fill | None:

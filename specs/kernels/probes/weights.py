@@ -10,9 +10,10 @@ import numpy as np
 
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.kernels.case import Case
-from causalcheck.specs.kernels.inputs import kv_shape, random_inputs, widen
+from causalcheck.specs.kernels.inputs import kv_shape, q_shape, random_inputs, widen
 from causalcheck.specs.kernels.kernel import Arrays, Kernel
 from causalcheck.specs.kernels.memo import shared
+from causalcheck.specs.kernels.reference import per_query_head
 
 # Values are this large, so that a small weight times a value is still a normal float16 number.
 VALUE = 16
@@ -54,6 +55,20 @@ def of_keys(kernel: Kernel, case: Case, keys: slice) -> Array:
 def matrix(kernel: Kernel, case: Case) -> Array:
     """All weights on `flat_inputs`."""
     return of_keys(kernel, case, slice(None))
+
+
+def in_backward(kernel: Kernel, case: Case) -> Array:
+    """All weights as the backward pass has them: for a cotangent of identity columns, dv is their transpose.
+
+    Only the first query head of each key/value head is read, and stands for the others.
+    """
+    arrays, first = flat_inputs(kernel, case), np.arange(case.heads) % case.group == 0
+    columns = np.eye(case.q_len) * first[:, None, None]
+    parts = [
+        kernel.vjp(case, arrays, widen(case, part, q_shape(case))).v[..., : part.shape[-1]]
+        for part in (columns[..., rows] for rows in chunks(case.q_len, case.head_dim))
+    ]
+    return per_query_head(case, np.concatenate(parts, axis=-1).mT)
 
 
 def flat_inputs(kernel: Kernel, case: Case) -> Arrays:
