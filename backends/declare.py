@@ -88,7 +88,7 @@ def as_kernel(function: Callable[..., Any]) -> FunctionKernel:
             raise UsageError(f"{name_of(function)} cannot run here: {reason}.")
         declaration = replace(declared, features=keywords.features)
     else:
-        declaration, assumed = infer(function, keywords.features)
+        function, declaration, assumed = infer(function, keywords.features)
     about = About(
         device=bridge_for(declaration.framework).device_name(declaration.device),
         versions=versions_of(declaration.framework),

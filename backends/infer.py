@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from causalcheck.specs.watch import subject_call
 
 # Either middle axis may hold the tokens. They differ in size, so that an output with the two swapped shows.
 SHAPE = (2, 6, 8, 64)
+AXES = "[batch, heads, tokens, head_dim]"
 TOKEN_AXES: dict[Layout, int] = {"bshd": 1, "bhsd": 2}
 # Attention mixes about 0.5 along its tokens. Rounding in 16 bits stays below this.
 LEAST_MIXING = 0.02
@@ -27,8 +28,15 @@ CLEAR_LEAD = 3
 Call = Callable[[dict[str, Array]], Array]
 
 
-def infer(function: Callable[..., Any], features: frozenset[str]) -> tuple[Declaration, tuple[str, ...]]:
-    """The declaration, and notes that say what was assumed. Raises where there can be no verdict."""
+class Inferred(NamedTuple):
+    function: Callable[..., Any]
+    declaration: Declaration
+    notes: tuple[str, ...]
+    """What was assumed."""
+
+
+def infer(function: Callable[..., Any], features: frozenset[str]) -> Inferred:
+    """What to check the function as. Raises where there can be no verdict."""
     rng = np.random.default_rng(0)
     inputs, others = ({name: rng.standard_normal(SHAPE, np.float32) for name in "qkv"} for _ in range(2))
     framework, output = _framework(function, inputs)
@@ -37,31 +45,45 @@ def infer(function: Callable[..., Any], features: frozenset[str]) -> tuple[Decla
             f"{name_of(function)} returned shape {output.shape} for inputs of shape {SHAPE}. "
             "The output must be shaped like q."
         )
-    layout = _layout(partial(_call, function, framework), inputs, others)
+    call = partial(_call, function, framework)
+    layout = _layout(call, inputs, others)
     if layout is None:
-        finite = np.isfinite(output).any()
-        reason = (
-            "it does not mix values along one axis alone" if finite else "its output is all NaN or infinite"
-        )
+        reason = _obscurity(output, call(inputs))
         raise UsageError(
-            f"The layout of {name_of(function)} is unclear: {reason}. Declare it, as in "
-            f'@causalcheck.attention(framework="{framework}", layout="bhsd") '
-            "for [batch, heads, tokens, head_dim]."
+            f"The layout of {name_of(function)} is unclear: {reason}. Declare it, "
+            f'as in @causalcheck.attention(framework="{framework}", layout="bhsd") for {AXES}, '
+            'or "bshd" with heads and tokens swapped. Any other layout needs a wrapper.'
         )
     promotes = framework == "numpy" and output.dtype == np.float64
-    dtype = "float64" if promotes else "float32"
+    dtypes = ["float32", "float64"] if promotes else ["float32"]
     notes = [
-        f"It has no declaration. Assumed: {framework} arrays in {dtype}, and layout {layout}, "
-        f"as it mixes values along axis {TOKEN_AXES[layout]}. "
+        f"It has no declaration. Assumed: softmax attention on {framework} arrays in {' and '.join(dtypes)}, "
+        f"at any size and strides, and layout {layout}, as it mixes values along axis {TOKEN_AXES[layout]}. "
         "Other dtypes, q_len ≠ kv_len, GQA and gradients were not tried. To declare it, start from: "
-        f'@causalcheck.attention(framework="{framework}", layout="{layout}", dtypes=["{dtype}"])'
+        f'@causalcheck.attention(framework="{framework}", layout="{layout}", dtypes=["{dtypes[-1]}"])'
     ]
     if promotes:
+        function = partial(_cast_back, function)
         notes.append(
-            "It returns float64 for float32 inputs, so it was checked as a float64 kernel. "
+            "It returns float64 for float32 inputs, and was checked with its output cast back. "
             "Dividing by np.sqrt(d) promotes in this way, and math.sqrt(d) does not."
         )
-    return Declaration(framework=framework, layout=layout, dtypes=[dtype], features=features), tuple(notes)
+    declaration = Declaration(framework=framework, layout=layout, dtypes=dtypes, features=features)
+    return Inferred(function, declaration, tuple(notes))
+
+
+def _cast_back(function: Callable[..., Any], q: Array, k: Array, v: Array, **features: Any) -> object:
+    output = first_item(function(q, k, v, **features))
+    return output.astype(q.dtype) if isinstance(output, np.ndarray) and output.dtype == np.float64 else output
+
+
+def _obscurity(output: Array, again: Array) -> str:
+    """Why no axis stands out, from two outputs for the same inputs."""
+    if not np.isfinite(output).any():
+        return "its output is all NaN or infinite"
+    if not np.allclose(output, again, atol=LEAST_MIXING, equal_nan=True):
+        return "its output changes from call to call. If that is dropout, turn it off, as `.eval()` does"
+    return "it does not mix values along axis 1 or 2 alone"
 
 
 def _call(function: Callable[..., Any], framework: Framework, inputs: dict[str, Array]) -> Array:
@@ -77,7 +99,7 @@ def _call(function: Callable[..., Any], framework: Framework, inputs: dict[str, 
 
 def _framework(function: Callable[..., Any], inputs: dict[str, Array]) -> tuple[Framework, Array]:
     """The first framework whose arrays the function takes and gives back, and its output."""
-    refusals = []
+    refusals: dict[str, list[str]] = {}
     # A library that nothing has imported is hardly the one, and takes seconds to load: it comes last.
     for framework in sorted(get_args(Framework), key=lambda library: library not in sys.modules):
         if missing_library(framework):
@@ -85,11 +107,12 @@ def _framework(function: Callable[..., Any], inputs: dict[str, Array]) -> tuple[
         try:
             return framework, _call(function, framework, inputs)
         except SubjectError as error:
-            refusals.append(f"on {framework} arrays it {str(error).splitlines()[0].rstrip('.')}")
+            refusals.setdefault(str(error).splitlines()[0].rstrip("."), []).append(framework)
+    told = "; ".join(f"on {' or '.join(names)} arrays it {refusal}" for refusal, names in refusals.items())
     raise SubjectError(
-        f"{name_of(function)} did not run on float32 q, k and v of shape {SHAPE} on the CPU: "
-        f"{'; '.join(refusals)}. "
-        "If it needs another device, dtype or size, declare that with @causalcheck.attention."
+        f"{name_of(function)} did not run on float32 q, k and v of shape {SHAPE} on the CPU: {told}. "
+        "If it needs another device, dtype or size, declare that with @causalcheck.attention. "
+        f"If it does not take {AXES}, wrap it, or check it as a layer with causalcheck.assert_causal."
     )
 
 

@@ -17,6 +17,8 @@ OPEN = (Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Paramet
 
 # The `__call__` of a torch module or a Keras layer runs hooks, and hands everything on to this method.
 METHODS = {"torch": "forward", "keras": "call"}
+# The names by which a parameter says which input it is. Keras layers, for one, take the value before the key.
+ROLES = {name: name[0] for name in ("q", "query", "queries", "k", "key", "keys", "v", "value", "values")}
 # Defaults by which libraries mean "off".
 OFF = (0, -1, math.inf)
 
@@ -82,6 +84,13 @@ def keywords_of(function: Any, *, in_class: bool = False) -> Keywords:
     if len(positional) < 3 and all(parameter.kind != Parameter.VAR_POSITIONAL for parameter in parameters):
         taken = ", ".join(parameter.name for parameter in positional)
         raise UsageError(f"{name} must take q, k and v by position, but takes ({taken}).")
+    first = [parameter.name for parameter in positional[:3]]
+    roles = [ROLES.get(each.lower()) for each in first]
+    if any(role not in (None, expected) for role, expected in zip(roles, "qkv", strict=False)):
+        raise UsageError(
+            f"{name} takes ({', '.join(first)}) first, but is called as f(q, k, v). "
+            "Wrap it in a function that takes them in that order."
+        )
     others = positional[3:] + [
         parameter for parameter in parameters if parameter.kind == Parameter.KEYWORD_ONLY
     ]

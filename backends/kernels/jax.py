@@ -12,8 +12,6 @@ from causalcheck.backends.kernels.xla import Attend, as_if_eager, compiled
 from causalcheck.specs.dtypes import DTYPES
 from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
 
-STATIC = ("scale", "local_window_size")
-
 
 def _with_features(library_call: Attend) -> Attend:
     def attend(
@@ -44,11 +42,13 @@ def _cudnn_takes(case: Case) -> bool:
 _causal = partial(jax.nn.dot_product_attention, is_causal=True)
 _declare = partial(attention, framework="jax", layout="bshd", align="top_left", gqa=True, grad=True)
 
-xla = _declare(dtypes=list(DTYPES), max_len=DENSE_LIMIT)(
-    _with_features(compiled(*STATIC)(as_if_eager(_causal)))
-)
+xla = _declare(dtypes=list(DTYPES), max_len=DENSE_LIMIT)(_with_features(compiled()(as_if_eager(_causal))))
 
 # Naming the implementation makes JAX raise where cuDNN cannot serve. Heads above 128 need Hopper.
 cudnn = _declare(
     device="cuda", dtypes=["bfloat16", "float16"], head_dims=range(8, 129, 8), supports=_cudnn_takes
-)(_with_features(jax.jit(partial(_causal, implementation="cudnn"), static_argnames=STATIC)))
+)(
+    _with_features(
+        jax.jit(partial(_causal, implementation="cudnn"), static_argnames=["scale", "local_window_size"])
+    )
+)

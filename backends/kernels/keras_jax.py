@@ -5,5 +5,5 @@ from causalcheck.backends.kernels.xla import as_if_eager, compiled
 from causalcheck.specs.kernels.case import DENSE_LIMIT
 
 attend = declare(framework="jax", max_len=DENSE_LIMIT)(
-    with_features(compiled("scale")(as_if_eager(causal_on("jax"))))
+    with_features(compiled()(as_if_eager(causal_on("jax"))))
 )

@@ -73,11 +73,11 @@ def test_an_unmasked_function_fails_although_it_looks_causal_along_its_heads():
         (lambda q, k, v: np.zeros_like(v), "is unclear"),
         (lambda q, k, v: v.cumsum(1).cumsum(2), "is unclear"),
         (lambda q, k, v: in_bshd(textbook)(q, k, v) + textbook(q, k, v), "is unclear"),
-        (lambda q, k, v: np.random.default_rng().random(v.shape, np.float32), "is unclear"),
+        (lambda q, k, v: np.random.default_rng().random(v.shape, np.float32), "If that is dropout"),
         (lambda q, k, v: v * np.nan, "all NaN"),
         (lambda q, k, v: textbook(q, k, v).swapaxes(1, 2), r"returned shape \(2, 8, 6, 64\)"),
-        (lambda q, k, v: None, "on numpy arrays it returned None"),
-        (lambda q, k, v: 1 / 0, "on torch arrays it raised ZeroDivisionError"),
+        (lambda q, k, v: None, "on numpy or torch or jax arrays it returned None"),
+        (lambda q, k, v: q.softmax(9), "on torch arrays it raised IndexError.*assert_causal"),
         (lambda q, k, v: exit(0), "raised SystemExit"),
     ],
 )
@@ -92,11 +92,14 @@ def test_every_parameter_that_is_not_exercised_is_named():
     assert kernel.about.notes[1].startswith("Not exercised: mask=None, causal=True.")
 
 
-def test_a_numpy_function_that_promotes_passes_as_a_float64_kernel():
-    def promoting(q, k, v):
-        return textbook(q / np.sqrt(1), k, v)
+def test_a_numpy_function_that_promotes_passes_with_a_note():
+    report = causalcheck.check(lambda q, k, v: textbook(q / np.sqrt(1), k, v), profile="quick")
+    assert report.passed, report
+    assert "returns float64 for float32 inputs" in report.run.subjects[0].about.notes[1]
 
-    kernel = as_kernel(promoting)
-    assert kernel.declaration.dtypes == ("float64",)
-    assert "checked as a float64 kernel" in kernel.about.notes[1]
-    assert causalcheck.check(promoting, profile="quick").passed
+
+def test_a_numpy_function_that_promotes_is_still_checked_on_float32_inputs():
+    def leaks_in_float32(q, k, v):
+        return textbook(q / np.sqrt(1), k, v, lambda i, j: j <= i + (q.dtype == np.float32))
+
+    assert causalcheck.check(leaks_in_float32, profile="quick").run.verdict == "violated"

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+import causalcheck
 from causalcheck.backends.bridges import bridge_for
 from causalcheck.specs.dtypes import DTYPES, rounded
+from causalcheck.specs.errors import SubjectError
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -35,3 +37,36 @@ def test_tf32_is_off_during_a_float32_call_and_comes_back():
         assert (during, matmul.allow_tf32) == (False, True)
     finally:
         matmul.allow_tf32 = False
+
+
+def test_the_cotangent_reaches_a_backward_pass_with_its_strides():
+    bridge, arrived = bridge_for("torch"), []
+
+    def doubled(x):
+        output = 2 * x
+        output.register_hook(arrived.append)
+        return output
+
+    cotangent = torch.arange(6.0).view(2, 3).T
+    with bridge.computing("float32", "cpu"):
+        (gradient,) = bridge.record(doubled, [torch.ones(3, 2)])[1](cotangent)
+    assert gradient.tolist() == [[0, 6], [2, 8], [4, 10]]
+    assert arrived[0].stride() == (1, 3)
+
+
+def test_an_output_that_has_no_gradient_is_named():
+    _, pullback = bridge_for("torch").record(torch.Tensor.detach, [torch.ones(2)])
+    with pytest.raises(SubjectError, match="remove grad=True"):
+        pullback(torch.ones(2))
+
+
+def test_a_fault_of_the_compiled_kernel_shows_after_any_number_of_compilations():
+    def miscompile(graph, inputs):
+        return (lambda *qkv: [output + 1 for output in graph(*qkv)]) if inputs[0].shape[2] > 200 else graph
+
+    def attend(q, k, v):
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    compiled = torch.compile(attend, backend=miscompile, dynamic=False)
+    report = causalcheck.check(compiled, profile="quick", clauses="rows-sum-to-one")
+    assert report.run.verdict == "violated"
