@@ -31,6 +31,9 @@ PADDING_WORDS = {
 DENSE_LIMIT = 4097
 """The longest length at which the harness builds an array with a cell for each query and key."""
 
+CHEAP = 1100
+"""Up to this length, one more call costs little beside the longest cases of a plan."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Case:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from causalcheck.specs.clause import Clause
-from causalcheck.specs.kernels.case import DENSE_LIMIT, PADDING_WORDS, Case
-from causalcheck.specs.kernels.clauses.scope import CHEAP
+from causalcheck.specs.kernels.case import CHEAP, DENSE_LIMIT, PADDING_WORDS, Case
 from causalcheck.specs.kernels.covering import Packer, Wish
 from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.memo import shared
@@ -98,9 +97,6 @@ def _each(packer: Packer, wishes: Iterable[Wish]) -> list[Case]:
 
 
 def _affordable(kernel: Kernel, clause: str, cases: Sequence[Case], key: frozenset[Case]) -> Sequence[Case]:
-    if clause == "future-weight-zero" and not kernel.declaration.softmax:
-        # This may have to read every key's weight.
-        return [case for case in cases if case.length <= CHEAP or case in key or case.length > DENSE_LIMIT]
     if clause not in LENGTHS or not cases:
         return cases
     every, longest = LENGTHS[clause]

@@ -88,6 +88,17 @@ class Visibility:
         """The keys that one query sees."""
         return self.cells(slice(query, query + 1))[batch, 0]
 
+    def before_tile_edges(self, count: int) -> Array:
+        """At most this many queries, whose next keys start the largest tiles in the later half of the keys.
+
+        Most lone wrong cells lie there. Shorter cases have the earlier half.
+        """
+        next_key = self.position + 1
+        tile = np.where(
+            (2 * next_key >= self.case.kv_len) & (next_key < self.case.kv_len), next_key & -next_key, 0
+        )
+        return np.argsort(-tile, kind="stable")[: min(count, np.count_nonzero(tile))]
+
     def sum_visible(self, values: Array) -> Array:
         """For each query, the sum of `values` over the keys that it sees."""
         if not self._exact:

@@ -24,6 +24,7 @@ USUAL: Features = (
     ("bias", "per_batch"),
 )
 LEFT_PADDING = ("padding", "left")
+RIGHT_PADDING = ("padding", "right")
 
 # Settings at which a kernel may take a short cut, or a mask may come to nothing.
 UNUSUAL: Features = (
@@ -33,7 +34,7 @@ UNUSUAL: Features = (
     ("window", 2),
     ("window", lambda length: max(1, length - 1)),
     ("window", lambda length: length + 3),
-    ("padding", "right"),
+    RIGHT_PADDING,
     ("padding", "empty"),
     ("segments", 1),
     ("segments", 12),
@@ -45,7 +46,7 @@ UNUSUAL: Features = (
 # Settings that let a kernel skip whole tiles, or that need more than 8 bits for a segment's id.
 WHOLE_TILES: Features = (
     LEFT_PADDING,
-    ("padding", "right"),
+    RIGHT_PADDING,
     ("segments", 5),
     ("segments", lambda length: length // 2),
 )
@@ -148,7 +149,8 @@ class Wishes:
         yield from ({"features": (), "heads": sizes, "shape": SQUARES[0]} for sizes in self.more_heads)
         yield from ({"features": (), "shape": shape} for shape in MORE_OBLONGS if self.oblongs)
 
-        yield from ({"features": pair, "heads": self.heads[1]} for pair in self.pairs)
+        pairs = (*self.pairs, *self._beside_padding())
+        yield from ({"features": pair, "heads": self.heads[1]} for pair in pairs)
         yield from ({"features": pair} | wish for pair in self.pairs for wish in self.backward)
         yield from ({"features": (setting,), "heads": self.heads[1]} for setting in self._declared(UNUSUAL))
         yield from (_square(257, features=(window,)) for window in self._windows(SHORT_WINDOWS))
@@ -176,12 +178,14 @@ class Wishes:
 
         contexts: dict[int, Wish] = {
             4096: {"heads": (1, *self.two), "head_dim": self._near(32), "strides": self.transposed},
-            4095: {"head_dim": self._near(128), "strides": self.sliced},
-            2049: {"head_dim": self._near(40)},
+            4095: {"heads": (2, 1, 1), "head_dim": self._near(40), "strides": self.sliced},
+            2049: {"head_dim": self._near(128)},
             2048: {"heads": (1, 2, 2), "head_dim": self._near(32)},
             1536: {"heads": (1, *self.heads[-1][1:])},
-            2047: {"heads": (2, 1, 1)},
             1025: {"heads": (3, 2, 2), "head_dim": self._near(33)},
+            1000: {"heads": (1, 4, 4)},
+            600: {"heads": (5, 1, 1), "head_dim": self._near(256)},
+            320: {"heads": (2, 9, 9), "head_dim": self._near(96)},
         }
         lengths = (*_around_powers(7, 12), *LONG_LENGTHS)
         yield from (square(length, **contexts.get(length, {})) for length in lengths)
@@ -229,6 +233,11 @@ class Wishes:
 
     def _declared(self, settings: Features) -> Features:
         return tuple(setting for setting in settings if setting[0] in self.fields)
+
+    def _beside_padding(self) -> Iterator[Features]:
+        """Padding at an end, with each feature that hides keys or moves logits by their place."""
+        others = [setting for setting in self.usual if setting[0] in ("window", "segments", "bias")]
+        return product(others, self._declared((LEFT_PADDING, RIGHT_PADDING)))
 
     def _windows(self, sizes: Sequence[int]) -> Features:
         return self._declared(tuple(("window", size) for size in sizes))

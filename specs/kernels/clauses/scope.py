@@ -1,13 +1,10 @@
 """Conditions that several clauses put on a case."""
 
-from causalcheck.specs.kernels.case import Case
+from causalcheck.specs.kernels.case import CHEAP, Case
 from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.visibility import visibility
 
 NEEDS_SOFTMAX = "a softmax kernel and a supported case"
-
-# Up to this length, one more call costs little beside the longest cases of a plan.
-CHEAP = 1100
 
 
 def has_rows(kernel: Kernel, case: Case) -> bool:

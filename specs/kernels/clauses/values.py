@@ -23,6 +23,9 @@ from causalcheck.specs.result import Finding
 # Random inputs are compared on this many queries. The probes cover every row.
 COMPARED_QUERIES = 48
 
+# The probes leave a bias at zero, so with one, queries are compared until they have this many cells.
+BIAS_CELLS = 1 << 21
+
 # An error of up to this share of a row's size can be a narrower type's rounding.
 PRECISION_SHARE = 0.25
 
@@ -41,8 +44,9 @@ def _on_random_inputs(kernel: Kernel, case: Case) -> Finding | None:
     if row := first_row(mask.judged[:, None] & ~np.isfinite(output).all(-1)):
         return not_finite(case, row, "random logits")
     queries = np.arange(case.q_len)
-    if case.q_len > COMPARED_QUERIES:
-        sample = chooser(case).choice(queries[1:-1], COMPARED_QUERIES - 2, replace=False)
+    room = max(COMPARED_QUERIES, BIAS_CELLS // (case.batch * case.heads * case.kv_len) if case.bias else 0)
+    if case.q_len > room:
+        sample = chooser(case).choice(queries[1:-1], room - 2, replace=False)
         queries = np.sort(np.r_[0, sample, case.q_len - 1])
     reference = Reference(case, change.ordinary_inputs(kernel, case), mask, queries)
     got, want = output[:, :, queries], reference.output

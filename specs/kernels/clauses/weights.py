@@ -6,11 +6,10 @@ import numpy as np
 
 from causalcheck.specs.clause import clause
 from causalcheck.specs.dtypes import Array
-from causalcheck.specs.kernels.case import DENSE_LIMIT, Case
+from causalcheck.specs.kernels.case import Case
 from causalcheck.specs.kernels.clauses.scope import NEEDS_SOFTMAX, cheap_or_plain, has_rows, uses_softmax
 from causalcheck.specs.kernels.kernel import Kernel
-from causalcheck.specs.kernels.probes import cells, checksum, fill, weights
-from causalcheck.specs.kernels.probes.cells import WrongCell
+from causalcheck.specs.kernels.probes import cells, checksum, fill, sweep, weights
 from causalcheck.specs.kernels.probes.survey import survey
 from causalcheck.specs.kernels.rounding import rounding
 from causalcheck.specs.kernels.visibility import visibility
@@ -44,19 +43,8 @@ def future_weight_zero(kernel: Kernel, case: Case) -> Finding | None:
     elif kernel.declaration.softmax:
         wrong = survey(kernel, case).wrong
     else:
-        wrong = _sweep(kernel, case)
+        wrong = sweep.first_leak(kernel, case)
     return wrong.finding(case, mask, weighed=True) if wrong and wrong.leak and wrong.weight else None
-
-
-def _sweep(kernel: Kernel, case: Case) -> WrongCell | None:
-    """Reads every key's weight, unless one checksum shows them all. That is too slow past `DENSE_LIMIT`."""
-    if checksum.is_clean(kernel, case):
-        return None
-    ranges = list(weights.chunks(case.kv_len, case.head_dim))
-    for keys in ranges if case.length <= DENSE_LIMIT else ranges[-1:]:
-        if wrong := cells.leak_among(kernel, case, weights.of_keys(kernel, case, keys), keys):
-            return wrong
-    return None
 
 
 @clause("rows-sum-to-one", applies=uses_softmax, needs=NEEDS_SOFTMAX)

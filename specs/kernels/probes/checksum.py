@@ -95,23 +95,24 @@ def read(kernel: Kernel, case: Case, height: float) -> Checksum:
         return Checksum(arrays, sink, code, residual, output[..., 0], _error(case, mask, residual, want))
 
 
-def is_clean(kernel: Kernel, case: Case) -> bool:
-    """Whether a kernel that is no softmax shows exactly its visible keys.
+def error_without_softmax(kernel: Kernel, case: Case) -> Array:
+    """Each row's residual, for any scale of its weights.
 
-    That can be shown only if it weighs equal keys equally, so False is no evidence of a fault.
+    A kernel may weigh equal keys unequally, so a large one is no evidence of a fault.
     """
     mask = visibility(kernel, case)
     code = telescoping(case, "checksum", mask.real, case.kv_heads, COLUMNS)
     want = per_query_head(case, mask.sum_visible(code))
+    errors = []
     # Rotary embeddings tie only zeros, and a feature map such as ReLU gives zeros no weight.
     for level in (0.0, 0.25):
         tied = np.full(case.head_dim, level)
         got = weights.read(kernel, case, crafted_inputs(case, tied, tied, np.zeros(1)), code)
         with np.errstate(all="ignore"):
-            error = _error(case, mask, got / _fitted_scale(got, want) - want, want)
-        if (error <= faint_limit(case)).all():
-            return True
-    return False
+            errors.append(_error(case, mask, got / _fitted_scale(got, want) - want, want))
+        if (errors[-1] <= faint_limit(case)).all():
+            break
+    return max(errors, key=lambda error: (error <= faint_limit(case)).sum())
 
 
 def telescoping(case: Case, name: str, chained: Array, heads: int, columns: int, *, step: int = 1) -> Array:

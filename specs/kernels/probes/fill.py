@@ -38,13 +38,11 @@ def factors(case: Case, logit: float) -> tuple[float, float]:
 
 
 def probed_queries(kernel: Kernel, case: Case) -> Array:
-    """One query for each column: the first and last ones, and a sample of the rest."""
-    queries = np.flatnonzero(visibility(kernel, case).judged.any(0))
-    room = min(case.head_dim, MOST_QUERIES)
-    if len(queries) <= room:
-        return queries
-    ends = queries[[0, -2, -1]][:room]
-    return np.sort(np.r_[ends, chooser(case).choice(queries[1:-2], room - len(ends), replace=False)])
+    """One query for each column: the first and last ones, some at tile edges, and a sample of the rest."""
+    mask, room = visibility(kernel, case), min(case.head_dim, MOST_QUERIES)
+    queries = chooser(case).permutation(np.flatnonzero(mask.judged.any(0)))
+    wanted = np.r_[queries.min(), queries.max() - 1, queries.max(), mask.before_tile_edges(room // 4)]
+    return np.sort(queries[np.argsort(~np.isin(queries, wanted), kind="stable")[:room]])
 
 
 def hidden_weight(kernel: Kernel, case: Case, queries: Array, visible_sign: int, *, by_bias: bool) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.kernels.case import Case
-from causalcheck.specs.kernels.inputs import chooser, kv_shape, normal, q_shape, tile_edge
+from causalcheck.specs.kernels.inputs import chooser, kv_shape, normal, q_shape
 from causalcheck.specs.kernels.kernel import Arrays, Kernel
 from causalcheck.specs.kernels.probes.fill import reach
 from causalcheck.specs.kernels.reference import per_query_head
@@ -53,8 +53,8 @@ def cuts(kernel: Kernel, case: Case) -> Iterator[Cut]:
     wanted = mask.judged * (1 + (mask.count < case.kv_len))
     order = rng.permutation(case.q_len)
     if not softmax:
-        # Most single wrong cells lie just across a tile's edge, where only one cut shows them.
-        order = order[np.argsort(mask.position[order] + 1 != tile_edge(case.kv_len - 1), kind="stable")]
+        edges = mask.before_tile_edges(CUTS_WITHOUT_SOFTMAX - 1)
+        order = np.r_[edges, order[~np.isin(order, edges)]]
     for index in range(rounds):
         anchors = np.empty((case.batch, case.kv_heads), int)
         for batch in range(case.batch):

@@ -115,6 +115,11 @@ def _extra_in_denominator(call, logits, mask):
     return hide(call, logits, torch.tensor(extra(511, 512)(Cells(call)))).softmax(-1) * mask
 
 
+def _normalised_sigmoid(call, logits, mask):
+    gates = logits.sigmoid()
+    return gates * mask / (gates * torch.tensor(extra(383, 384)(Cells(call)))).sum(-1, keepdim=True)
+
+
 WRONG_PLACE = {
     "renormalised-after-softmax": plant(FUTURE, Dense(hide=_open, weigh=_renormalise)),
     "future-in-maximum": plant(FUTURE, Tiled(only={"maximum": dropped(lambda c: True)})),
@@ -142,6 +147,9 @@ WRONG_PLACE = {
     ),
     "diagonal-not-in-denominator": plant(
         "rows-sum-to-one", Tiled(only={"denominator": lambda c: (c.j < c.p) | (c.j == c.p) & (c.p < 64)})
+    ),
+    "sigmoid-sum-at-384": plant(
+        FUTURE, Dense(hide=_open, weigh=_normalised_sigmoid), softmax=False, dtypes=["float32"], max_len=513
     ),
     "rope-cell-in-denominator": plant(
         FUTURE,

@@ -28,6 +28,15 @@ def _first_row_bias(call):
     return call.but(bias=call.bias[:1]) if call.has("bias") else call
 
 
+def _next_row_bias(call):
+    rows = np.arange(call.q_len)
+    return (
+        call.but(bias=call.bias[:, :, rows + (rows == 599) * (call.q_len > 600)])
+        if call.has("bias")
+        else call
+    )
+
+
 def _scale_q_in_place(call):
     call.q[...] *= call.factor
     return call.but(scale=1.0)
@@ -148,6 +157,13 @@ ONE_PATH = {
     "at-size-128-in-float16": masked(
         LEAK, ahead(lambda c: c.call.size == 128 and c.call.dtype == "float16"), dtypes=EVERY_DTYPE
     ),
+    "long-in-fourth-head": masked(SET, ahead(lambda c: (c.p > 512) & (c.head == 3)), max_len=1025),
+    "with-segments-and-left-padding": masked(
+        LEAK,
+        dropped(lambda c: c.call.has("segment_ids", "key_mask") and not c.call.key_mask[:, 0].all()),
+        "segment_ids",
+        "key_mask",
+    ),
     "long-with-gqa": masked(SET, ahead(lambda c: (c.p > 2048) & (c.call.group > 1)), gqa=True, max_len=None),
 }
 
@@ -163,6 +179,7 @@ OTHER = {
     ),
     "bias-of-first-head": plant("matches-reference", Tiled(prepare=_first_head_bias), "bias"),
     "bias-of-first-row": plant("matches-reference", Tiled(prepare=_first_row_bias), "bias"),
+    "bias-of-next-row": plant("matches-reference", Tiled(prepare=_next_row_bias), "bias", max_len=1025),
     "overwrites-q": plant("isolation", Tiled(prepare=_scale_q_in_place), dtypes=["float32"]),
     "overwrites-bias": plant("isolation", Tiled(prepare=_fold_mask_into_bias), "bias", dtypes=["float32"]),
     "overwrites-padded-v": plant(

@@ -127,6 +127,13 @@ TILES = {
     "rope-one-cell": plant(
         LEAK, Dense(prepare=variants.rope, mask=extra(600, 603)), softmax=False, max_len=1025
     ),
+    "rope-far-cell-with-gqa": plant(
+        LEAK,
+        Dense(prepare=variants.rope, mask=lambda c: c.mask() | c.at(1301, 1400) & (c.call.group > 1)),
+        softmax=False,
+        gqa=True,
+        max_len=1536,
+    ),
     "odd-count-of-whole-tiles": masked(
         LEAK, ahead(lambda c: c.call.kv_len % 128 == 64 < c.call.kv_len), max_len=513
     ),
