@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, get_args
 
 import msgspec
+import numpy as np
 
 from causalcheck.blame import in_words
 from causalcheck.known import RANDOM, Lines
@@ -49,19 +50,24 @@ class Engine:
     def answer(self, request: Request) -> Iterator[Event]:
         """What happens, as it happens. An exception becomes an event too."""
         try:
-            match request:
-                case Load():
-                    yield Loaded(self._suite.kind, self._suite.statements)
-                case Check():
-                    yield from self._check(request)
-                case Observe(name):
-                    observer = next(each for each in self._suite.observers if each.name == name)
-                    yield Measured(observer.measure(self._subject, self._scope.seed))
-                case Show():
-                    yield Shown(self._suite.exhibit(self._subject))
-            yield Described(self._subject.about)
+            # Probes underflow and overflow on purpose, and a project may have told NumPy to raise on that.
+            with np.errstate(all="ignore"):
+                yield from self._answer(request)
         except Exception as error:
             yield Raised(in_words(error))
+
+    def _answer(self, request: Request) -> Iterator[Event]:
+        match request:
+            case Load():
+                yield Loaded(self._suite.kind, self._suite.statements)
+            case Check():
+                yield from self._check(request)
+            case Observe(name):
+                observer = next(each for each in self._suite.observers if each.name == name)
+                yield Measured(observer.measure(self._subject, self._scope.seed))
+            case Show():
+                yield Shown(self._suite.exhibit(self._subject))
+        yield Described(self._subject.about)
 
     def _check(self, request: Check) -> Iterator[Event]:
         clause = next(each for each in self._suite.clauses if each.name == request.clause)

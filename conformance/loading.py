@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from hashlib import sha256
 from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec
@@ -16,6 +17,9 @@ from causalcheck.blame import place
 from causalcheck.specs.clause import Subject
 from causalcheck.specs.errors import CausalcheckError, SubjectError, UsageError, suggest
 from causalcheck.specs.result import About, Kind
+
+FEW_FUNCTIONS = 8
+"""How many names are offered where none is near the mistyped one. A module can have hundreds."""
 
 
 def resolve(given: Iterable[str]) -> list[str]:
@@ -102,11 +106,16 @@ def _find(name: str) -> object:
         found = _import_file(source.absolute()) if isinstance(source, Path) else _import_module(source)
     for part in attribute.split("."):
         if not hasattr(found, part):
-            functions = [key for key, value in getattr(found, "__dict__", {}).items() if callable(value)]
-            advice = suggest(part, functions) if functions else "It defines no function."
-            raise UsageError(f"{source} has no {attribute!r}. {advice}")
+            raise UsageError(f"{source} has no {attribute!r}. {_offer(part, found)}")
         found = getattr(found, part)
     return found
+
+
+def _offer(missing: str, owner: object) -> str:
+    functions = [key for key, value in getattr(owner, "__dict__", {}).items() if callable(value)]
+    # A module's own functions come after those that it imports.
+    choices = get_close_matches(missing, functions) or functions[-FEW_FUNCTIONS:]
+    return suggest(missing, choices) if choices else "It defines no function."
 
 
 @contextmanager

@@ -5,6 +5,8 @@ import math
 from dataclasses import is_dataclass
 from typing import Any
 
+import msgspec
+
 from causalcheck.reports.schema import check_schema
 from causalcheck.specs.errors import UsageError
 from causalcheck.specs.result import Run
@@ -27,8 +29,6 @@ def to_json(run: Run) -> str:
 
 def from_json(text: str, source: str) -> Run:
     """The run in that text, with every type checked. `source` names the file in errors."""
-    import msgspec  # Only `causalcheck report` reads results, and every run writes them.
-
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:

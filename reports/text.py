@@ -119,7 +119,7 @@ def distinct_problems(record: Record) -> list[Result]:
     alike: dict[tuple[str, str], list[Result]] = {}
     for result in record.problems:
         shared = result.outcome == "error" and not result.findings
-        alike.setdefault(("", result.message) if shared else (result.clause, ""), []).append(result)
+        alike.setdefault(("", gist(result)) if shared else (result.clause, ""), []).append(result)
     return [
         replace(group[0], clause=listed([result.clause for result in group])) if group[1:] else group[0]
         for group in alike.values()

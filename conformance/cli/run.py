@@ -1,6 +1,5 @@
 """`causalcheck run`."""
 
-import sys
 from argparse import Namespace
 from concurrent.futures import wait
 from contextlib import suppress
@@ -39,16 +38,15 @@ def run_command(options: Namespace) -> int:
 
 def _wait(jobs: list[Job]) -> None:
     # While the workers import their libraries, we import ours.
-    from causalcheck.cli.screen import progress_bar
+    from causalcheck.cli.screen import progress
     from causalcheck.reports.text import one_line
 
     import_module("causalcheck.reports.html")
 
-    if sys.stderr.isatty():
-        with progress_bar(len(jobs)) as update:
-            while wait([job.future for job in jobs], REFRESH).not_done:
-                running = [one_line(job.name) for job in jobs if job.future.running()]
-                update(sum(_share_done(job) for job in jobs), ", ".join(running))
+    with progress() as update:
+        while wait([job.future for job in jobs], REFRESH).not_done:
+            running = [one_line(job.name) for job in jobs if job.future.running()]
+            update(sum(map(_share_done, jobs)) / len(jobs), ", ".join(running))
     for job in jobs:
         job.wait()
 

@@ -2,14 +2,21 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from rich.console import Console
 
 from causalcheck.reports.terminal import show
 from causalcheck.reports.text import printable
 from causalcheck.specs.result import Run
+
+LONGEST_SILENCE = 60.0
+"""In seconds. Some CI services end a job that prints nothing for ten minutes."""
+
+Update = Callable[[float, str], None]
+"""Takes the share of the run that is done, and the names of the subjects that are running."""
 
 
 def say(lines: Iterable[str]) -> None:
@@ -35,9 +42,26 @@ def _write(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def progress() -> AbstractContextManager[Update]:
+    """Shows progress on standard error: a bar on a terminal, and in a log a line now and then."""
+    return _bar() if sys.stderr.isatty() else nullcontext(_lines())
+
+
+def _lines() -> Update:
+    last = time.monotonic()
+
+    def update(done: float, running: str) -> None:
+        nonlocal last
+        if time.monotonic() - last > LONGEST_SILENCE:
+            last = time.monotonic()
+            with suppress(OSError):
+                print(f"causalcheck: {done:.0%} done, checking {running}", file=sys.stderr, flush=True)
+
+    return update
+
+
 @contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[float, str], None]]:
-    """A bar on standard error, and the function that says how much is done and what is running."""
+def _bar() -> Iterator[Update]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     columns = (
@@ -46,6 +70,6 @@ def progress_bar(total: int) -> Iterator[Callable[[float, str], None]]:
         TimeElapsedColumn(),
         TextColumn("{task.description}", markup=False),
     )
-    with Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
-        task = progress.add_task("", total=total)
-        yield lambda done, running: progress.update(task, completed=done, description=running, refresh=True)
+    with Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda done, running: bar.update(task, completed=done, description=running, refresh=True)

@@ -29,6 +29,11 @@ def test_a_kernel_that_sees_one_key_ahead_fails_with_query_and_key_named():
     assert "query 0 sees key 1" in str(report) == repr(report)
 
 
+def test_a_project_may_have_told_numpy_to_raise_on_underflow():
+    with np.errstate(all="raise"):
+        assert causalcheck.check("numpy", profile="quick", clauses="matches-reference")
+
+
 def test_a_check_of_nothing_does_not_pass():
     assert not causalcheck.check(small.takes_nothing, profile="quick").passed
     assert not causalcheck.check(small.sound, clauses=[]).passed

@@ -4,6 +4,7 @@ import os
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -100,6 +101,21 @@ def test_a_real_run_of_the_zero_fill_shows_its_leak_in_numbers(visit):
     page.locator("#failures").get_by_role("link", name="golden").click()
     expect(page.locator("#panel figcaption b")).to_have_text(["Expected", "Observed", "Wrong cells"])
     expect(page.locator("#panel td.named")).to_have_text(["0", "0.10", "+"])
+
+
+def test_a_real_long_finding_has_an_overview_and_a_zoom_that_label_the_wrong_cell(visit):
+    run = causalcheck.check("faulty:tile-edge", clauses="visible-set").run
+    figures = visit(run, "#faulty:tile-edge/visible-set").locator("#panel figure")
+    expect(figures.locator("b")).to_contain_text(["Overview", "Wrong cells", "Expected", "Observed"])
+    expect(figures.locator(".chosen")).to_have_text(["1024", "1023"] * 4)
+
+
+def test_a_real_model_finding_has_its_dependence_map_with_the_leaks_apart(visit):
+    net = causalcheck.model(time_axis=1)(lambda: (lambda x: np.roll(x.cumsum(1), -1, 1), np.eye(12)[None]))
+    page = visit(causalcheck.check(net, profile="quick").run)
+    page.locator(".cell.fail").first.click()
+    expect(page.locator("#panel figcaption span")).to_have_text(["output ↓ input →"] * 2)
+    expect(page.locator("#panel path.leak")).to_have_count(1)
 
 
 def test_a_link_opens_a_models_dependence_map_and_leaking_module(visit):

@@ -7,6 +7,8 @@ from importlib.metadata import version
 
 import pytest
 
+from causalcheck.cli import screen
+
 
 @pytest.mark.parametrize(
     ("backends", "status"),
@@ -98,6 +100,12 @@ def test_a_terminal_gets_a_progress_bar(project):
             screen += chunk
     assert process.wait() == 0
     assert b"%" in screen and b"CONFORMS" in screen
+
+
+def test_a_log_gets_a_line_now_and_then(project, monkeypatch):
+    monkeypatch.setattr(screen, "LONGEST_SILENCE", 0)
+    project.kernels("time.sleep(1)")
+    assert "0% done, checking mine.py:sound\n" in project.run("mine.py:sound").err
 
 
 def test_a_closed_or_ascii_output_does_not_change_the_status(project):

@@ -44,6 +44,22 @@ def test_a_required_observation_is_replayed(project):
     assert project.cli("replay", "causalcheck-report/failures/flash-hidden-nan.json").status == 1
 
 
+def test_a_replay_file_cannot_allow_remote_code(project, monkeypatch):
+    monkeypatch.delenv("CAUSALCHECK_TRUST_REMOTE_CODE", raising=False)
+    code = {
+        "model_type": "own",
+        "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"},
+    }
+    project.write("checkpoint/config.json", json.dumps(code))
+    project.write("checkpoint/own.py", "open('ran', 'w')")
+    stored = {"kind": "model", "clause": "future-independence", "case": {"length": 4}}
+    extra = {"trust_remote_code": True, "env": {"CAUSALCHECK_TRUST_REMOTE_CODE": "1"}}
+    for subject in ("hf:checkpoint", "hf:checkpoint+trust_remote_code=true"):
+        done = replay(project, subject=subject, **stored, **extra)
+        assert done.status == 2 and "set CAUSALCHECK_TRUST_REMOTE_CODE=1" in done.text
+    assert not (project.path / "ran").exists()
+
+
 def test_a_case_can_be_replayed_on_another_subject(project):
     assert replay(project, "--backend", "small.py:sound").status == 0
 

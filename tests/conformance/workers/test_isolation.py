@@ -52,6 +52,15 @@ def test_a_misbehaving_subject_is_an_error_that_names_the_case(project, body, wo
     assert project.outcomes("mine.py:sound") == {"pass"}
 
 
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_under_pytest_a_crash_fails_its_items_and_costs_no_other(project, workers):
+    write(project, "os._exit(0)")
+    selected = ("--backend", "mine.py:bad,mine.py:sound", "-k", "golden or visible-set")
+    done = project.pytest(*selected, "--causal-profile", "quick", "-n", workers)
+    assert done.status == 1 and "1 failed, 3 passed" in done.out and "exit status 0" in done.out
+    assert project.results("mine.py:bad")["visible-set"]["outcome"] == "error"
+
+
 def test_nan_is_never_green(project):
     write(project, "return q * np.nan")
     done = project.run("mine.py:bad,mine.py:sound")
@@ -99,7 +108,8 @@ def bad(q, k, v):
     return attend(q, k, v)
 """
     )
-    assert project.run("mine.py:bad").status == 2
+    assert project.run("mine.py:bad,mine.py:sound").status == 2
+    assert project.outcomes("mine.py:sound") == {"pass"}
     results = project.results("mine.py:bad")
     assert results["golden"]["outcome"] == "pass"
     assert all("device-side assert" in results[name]["message"] for name in CLAUSES[1:])
@@ -196,10 +206,10 @@ FRONT_ENDS = {
 }
 
 
-def stopped(project, front_end, stop):
+def stopped(project, front_end, stop, *options):
     project.kernels(HANGS_WITH_A_CHILD)
     project.write("causalcheck-report/report.html", "an earlier run")
-    process = project.start(*FRONT_ENDS[front_end], "--backend", "small.py:sound,mine.py:bad")
+    process = project.start(*FRONT_ENDS[front_end], *options, "--backend", "small.py:sound,mine.py:bad")
     project.until((project.path / "hanging").exists)
     process.send_signal(stop)
     return project.finish(process)
@@ -213,6 +223,13 @@ def test_a_stopped_run_leaves_a_partial_report_and_no_worker(project, front_end,
     assert done.status == 2 and "Traceback" not in done.text
     assert project.saved()["partial"] and project.outcomes("small.py:sound") == {"pass"}
     assert project.outcomes("mine.py:bad") == set()
+    assert project.ended("worker") and project.ended("child")
+
+
+@linux
+def test_a_stopped_run_under_xdist_is_partial_and_leaves_no_worker(project):
+    done = stopped(project, "pytest", signal.SIGTERM, "-n2")
+    assert done.status == 2 and project.saved()["partial"]
     assert project.ended("worker") and project.ended("child")
 
 
