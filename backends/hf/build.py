@@ -10,7 +10,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from causalcheck.backends.hf.keys import nearest, placed
 from causalcheck.backends.hf.names import CHECKPOINT_OPTIONS, TINY_OPTIONS, Request
-from causalcheck.backends.hf.special import DRAFTERS
+from causalcheck.backends.hf.special import NO_TINY_MODEL
 from causalcheck.backends.hf.tiny import tiny_config
 from causalcheck.backends.hf.trust import TRUST, require_trust, trusted
 from causalcheck.specs.errors import UsageError
@@ -43,7 +43,8 @@ def tiny_settings(request: Request) -> dict[tuple[str, ...], Any]:
 
 def tiny_model(request: Request) -> Any:
     """A small model with random weights, the same on every call."""
-    _refuse_drafter(request.source)
+    if request.source in NO_TINY_MODEL:
+        raise UsageError(NO_TINY_MODEL[request.source])
     cls = _model_class(request)
     config = tiny_config(cls.config_class, tiny_settings(request))
     options = _options(request, config)
@@ -75,7 +76,6 @@ def checkpoint(request: Request) -> tuple[Any, list[str]]:
             f"It is a {config.model_type} model, which has no causal language model class. "
             "Load it yourself and pass it to causalcheck.assert_causal."
         )
-    _refuse_drafter(config.model_type)
     for (*parents, key), value in placed(config, request.config, CHECKPOINT_OPTIONS).items():
         setattr(reduce(getattr, parents, config), key, value)
     model, info = transformers.AutoModelForCausalLM.from_pretrained(
@@ -101,14 +101,6 @@ def _config_file(request: Request) -> dict[str, Any]:
         raise UsageError(
             f"It is not a folder in {Path.cwd()}, and the hub did not give it: {cause}"
         ) from error
-
-
-def _refuse_drafter(architecture: str) -> None:
-    if architecture in DRAFTERS:
-        raise UsageError(
-            "It drafts from another model's keys and values, and does not run alone. "
-            "Pass a function that runs both to causalcheck.assert_causal."
-        )
 
 
 def _model_class(request: Request) -> Any:

@@ -37,7 +37,14 @@ def defaults(model: Any, example: Any) -> dict[str, Any]:
     inputs = _named(parameters, example)
     found: dict[str, Any] = {"widening": _eager_experts}
     sequence = next((name for name in SEQUENCE_NAMES if inputs.get(name) is not None), None)
-    if sequence is None or model.config.is_encoder_decoder != (sequence == "decoder_input_ids"):
+    if model.config.is_encoder_decoder and sequence != "decoder_input_ids":
+        # `input_ids` feeds the encoder, which may look ahead. Labels are shifted into the decoder's input.
+        if inputs.get("decoder_inputs_embeds") is not None:
+            return found | {"vary": "decoder_inputs_embeds"}
+        if inputs.get("labels") is not None and isinstance(example, Mapping):
+            return found | {"vary": "labels", "vocab": plain_tokens(model.config)}
+        return found
+    if sequence is None or (sequence == "decoder_input_ids" and not model.config.is_encoder_decoder):
         return found
     if sequence != "inputs_embeds" and hasattr(model.config.get_text_config(decoder=True), "vocab_size"):
         found["vocab"] = plain_tokens(model.config)
@@ -45,7 +52,7 @@ def defaults(model: Any, example: Any) -> dict[str, Any]:
     if isinstance(example, Mapping):
         found["vary"] = sequence
     cache_name = next((name for name in CACHE_NAMES if name in parameters), None)
-    if cache_name and model.config.model_type not in WHOLE_SEQUENCE_A_CALL:
+    if cache_name and model.config.model_type not in WHOLE_SEQUENCE_A_CALL and not _is_packed(inputs):
         others = {name: value for name, value in inputs.items() if name not in (sequence, "labels")}
         found["decode"] = _Decoder(sequence, others, cache_name, "cache_position" in parameters)
     if sequence != "decoder_input_ids":
@@ -75,6 +82,14 @@ def _named(parameters: Mapping[str, Any], example: Any) -> Mapping[str, Any]:
     if isinstance(example, Mapping):
         return example
     return dict(zip(parameters, example if isinstance(example, tuple) else (example,), strict=False))
+
+
+def _is_packed(inputs: Mapping[str, Any]) -> bool:
+    """Whether the example marks several documents in a row. A cache holds only one."""
+    positions = inputs.get("position_ids")
+    if positions is None or inputs.get("attention_mask") is not None:
+        return False
+    return bool((torch.as_tensor(positions).diff() != 1).any())
 
 
 @dataclass(frozen=True)

@@ -96,8 +96,15 @@ _SIZES: dict[str, dict[str, Any]] = {
     "xlstm": {"hidden_size": 128},
 }
 
-DRAFTERS = ("gemma4_assistant", "gemma4_unified_assistant")
-"""These draft tokens from another model's keys and values."""
+_DRAFTER = (
+    "It drafts from another model's keys and values, and does not run alone. "
+    "Pass a function that runs both to causalcheck.assert_causal."
+)
+NO_TINY_MODEL = {
+    "gemma3n": "Its vision tower is a timm model of one size. Its language model is hf-tiny:gemma3n_text.",
+    "gemma4_assistant": _DRAFTER,
+    "gemma4_unified_assistant": _DRAFTER,
+}
 
 
 def special_values(model_type: str) -> dict[str, Any]:

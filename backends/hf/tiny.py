@@ -23,7 +23,8 @@ def tiny_config(config_type: Any, settings: Settings) -> Any:
 def _tiny_values(config_type: Any, preset: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     full_size = config_type(**preset)
     # A field that defaults to None is worked out by the config from the others, so it is left out.
-    declared = {field.name: field.default for field in dataclasses.fields(config_type)} | dict(preset)
+    declared: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(config_type)}
+    declared |= preset
     heads = declared.get(config_type.attribute_map.get("num_attention_heads", "num_attention_heads"), 0)
     values = dict(preset)
     for key, value in declared.items():

@@ -16,6 +16,13 @@ def tiny(name):
     return tiny_model(parse(f"hf-tiny:{name}"))
 
 
+def t5():
+    config = transformers.T5Config(
+        vocab_size=97, d_model=32, d_kv=8, d_ff=32, num_layers=1, num_heads=4, decoder_start_token_id=0
+    )
+    return transformers.T5ForConditionalGeneration(config).eval()
+
+
 def decoded(model, example, sizes, tokens=IDS):
     decode, cache, outputs = defaults(model, example)["decode"], None, []
     for chunk in tokens.split(sizes, dim=1):
@@ -106,11 +113,24 @@ def test_a_users_sound_model_passes_assert_causal(example):
 
 
 def test_the_decoder_of_an_encoder_decoder_model_is_checked_with_its_cache():
-    config = transformers.T5Config(vocab_size=97, d_model=32, d_kv=8, d_ff=32, num_layers=1, num_heads=4)
-    model = transformers.T5ForConditionalGeneration(config).eval()
+    model = t5()
     example = {"input_ids": IDS[:, :7], "decoder_input_ids": IDS}
     torch.testing.assert_close(decoded(model, example, [4, 1, 7]), model(**example).logits)
     causalcheck.assert_causal(model, example)
+
+
+def test_a_training_batch_of_an_encoder_decoder_is_checked_along_its_labels():
+    model, batch = t5(), {"input_ids": IDS, "labels": IDS.where(LEFT_PADDED.flip(1).bool(), -100)}
+    causalcheck.assert_causal(model, batch, profile="quick")
+    model.decoder.final_layer_norm.register_forward_hook(lambda module, args, out: out + out.mean(1, True))
+    with pytest.raises(AssertionError, match="starts in decoder"):
+        causalcheck.assert_causal(model, batch, profile="quick")
+
+
+def test_an_example_of_packed_documents_is_not_held_to_a_cache():
+    example = {"input_ids": IDS, "position_ids": (torch.arange(12) % 6).expand(2, -1), "use_cache": False}
+    report = causalcheck.assert_causal(tiny("llama"), example, profile="quick")
+    assert {result.clause: result.outcome for result in report.results}["cache-consistent"] == "unsupported"
 
 
 def test_a_users_model_whose_cache_forgets_fails_with_no_keyword_given():

@@ -11,6 +11,8 @@ from causalcheck.backends import hf
 from causalcheck.backends.hf.build import checkpoint, tiny_model
 from causalcheck.backends.hf.names import parse
 from causalcheck.backends.hf.trust import TRUST
+from causalcheck.cli import main
+from causalcheck.reports.files import read_results
 from causalcheck.specs.errors import UsageError
 
 OWN_CODE = """
@@ -91,6 +93,25 @@ def test_a_checkpoints_own_code_runs_only_when_trusted(tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     assert hf.load(name).about.summary.startswith("OwnModel")
     assert witness.exists()
+
+
+def test_a_refused_checkpoint_costs_only_its_own_row_and_a_replay_file_cannot_trust_it(tmp_path, capsys):
+    own, witness = with_own_code(tmp_path / "own", model_type="own")
+    leaky, out = "hf-tiny:xlm+length=4", tmp_path / "out"
+    assert main(["run", "--backend", f"{own},{leaky}", "--profile", "quick", "--out", str(out)]) == 1
+    outcomes = {
+        (each.subject, each.clause): each.outcome for each in read_results(out / "results.json").results
+    }
+    assert (outcomes[own, "load"], outcomes[leaky, "future-independence"]) == ("error", "fail")
+
+    replay = next(out.glob("failures/*future-independence.json"))
+    case = json.loads(replay.read_text())
+    for subject in (own, f"{own}+trust_remote_code=true"):
+        replay.write_text(json.dumps(case | {"subject": subject, TRUST: "1"}))
+        capsys.readouterr()
+        assert main(["replay", str(replay)]) == 2
+        assert f"{TRUST}=1" in "".join(capsys.readouterr())
+    assert not witness.exists()
 
 
 def test_the_librarys_class_stands_in_for_untrusted_code_and_a_note_says_so(tmp_path):

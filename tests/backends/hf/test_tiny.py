@@ -4,10 +4,8 @@ import torch
 from causalcheck.backends import hf
 from causalcheck.backends.hf.build import ARCHITECTURES, tiny_model
 from causalcheck.backends.hf.names import parse
+from causalcheck.backends.hf.special import NO_TINY_MODEL
 from causalcheck.specs.errors import UsageError
-
-# The assistants read another model's keys and values. Gemma 3n's vision tower needs timm.
-NOT_ALONE = {"gemma3n", "gemma4_assistant", "gemma4_unified_assistant"}
 
 
 def tiny(name):
@@ -16,7 +14,7 @@ def tiny(name):
 
 def test_nearly_every_architecture_builds_small_and_runs():
     broken = {}
-    for architecture in set(ARCHITECTURES) - NOT_ALONE:
+    for architecture in set(ARCHITECTURES) - NO_TINY_MODEL.keys():
         try:
             model = tiny(architecture)
             with torch.no_grad():
