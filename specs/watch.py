@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from traceback import format_exception_only
 
 from causalcheck.specs.errors import CausalcheckError, SubjectError
 
@@ -30,4 +31,4 @@ def subject_call() -> Iterator[None]:
         except (KeyboardInterrupt, CausalcheckError):
             raise
         except BaseException as error:
-            raise SubjectError(f"raised {type(error).__name__}: {error}".removesuffix(": ")) from error
+            raise SubjectError(f"raised {''.join(format_exception_only(error)).strip()}") from error

@@ -54,6 +54,11 @@ def wrong_masks(kernel: Kernel, case: Case, *, on_one_path: bool) -> Iterator[tu
         yield acausal & (j <= p + shift), f"a shifted diagonal: the mask is {diagonal}"
 
     yield acausal & (j >= p), "the mask is transposed: each query sees its future and not its past"
+    if case.heads == 1:
+        swapped = (
+            "each query sees only itself, as when heads and tokens are swapped: check the declared layout"
+        )
+        yield acausal & (j == p), swapped
     yield ~right.cells(), "the mask's polarity is inverted: hidden keys are seen, and visible ones are not"
 
     for tile in TILES:

@@ -38,6 +38,7 @@ CAUSES = {
     "blocks-skipped-by-score": "skipped by their score",
     "faulty:tiled-heads": "wrong GQA grouping",
     "values-tiled": "reads value head h % kv_heads",
+    "layout-misdeclared": "check the declared layout",
     "scale-ignored": "scale is ignored",
     "backward-ignores-window": "in the backward pass alone, window is ignored",
 }

@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 
+import causalcheck
 from causalcheck.backends.declare import as_kernel
 from tests.detection.verdicts import CLAUSES, failures, first_failure
 from tests.subjects.correct import CORRECT
 from tests.subjects.faulty import FAULTS, KINDS
+from tests.subjects.tiled import Tiled
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -18,6 +21,15 @@ def test_a_correct_kernel_fails_no_clause(name):
     assert not found, [
         f"{clause}: {finding.seen} ({case.label})" for clause, (case, finding) in found.items()
     ]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_an_output_that_is_not_finite_passes_no_clause(value):
+    kernel = Tiled(finish=lambda call, output: output + value).declared(align="bottom_right", grad=True)
+    assert {result.outcome for result in causalcheck.check(kernel, profile="quick").results} <= {
+        "fail",
+        "error",
+    }
 
 
 def test_every_clause_has_a_fault_to_catch():

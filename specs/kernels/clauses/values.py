@@ -47,7 +47,9 @@ def _on_random_inputs(kernel: Kernel, case: Case) -> Finding | None:
     room = max(COMPARED_QUERIES, BIAS_CELLS // (case.batch * case.heads * case.kv_len) if case.bias else 0)
     if case.q_len > room:
         sample = chooser(case).choice(queries[1:-1], room - 2, replace=False)
-        queries = np.sort(np.r_[0, sample, case.q_len - 1])
+        # Without a row that is known to be wrong, the outcome would turn on the sample.
+        wrong = survey(kernel, case).wrong
+        queries = np.union1d(sample, [0, wrong.row.query if wrong else 0, case.q_len - 1])
     reference = Reference(case, change.ordinary_inputs(kernel, case), mask, queries)
     got, want = output[:, :, queries], reference.output
     errors = excess(got, want, reference.output_noise, mask.judged[:, None, queries], case.dtype)

@@ -34,17 +34,26 @@ FLOAT16_STEP = 2.0**-25
 @clause("future-weight-zero", applies=has_rows)
 def future_weight_zero(kernel: Kernel, case: Case) -> Finding | None:
     """Every hidden key has weight exactly 0."""
-    mask = visibility(kernel, case)
+    if unreadable := _weights_not_finite(kernel, case):
+        return unreadable
     if weights.readable(case):
-        read = weights.matrix(kernel, case)
-        if row := first_row(mask.judged[:, None] & ~np.isfinite(read).all(-1)):
-            return not_finite(case, row, "random logits")
-        wrong = cells.leak_among(kernel, case, read, slice(None))
+        wrong = cells.leak_among(kernel, case, weights.matrix(kernel, case), slice(None))
     elif kernel.declaration.softmax:
         wrong = survey(kernel, case).wrong
     else:
         wrong = sweep.first_leak(kernel, case)
-    return wrong.finding(case, mask, weighed=True) if wrong and wrong.leak and wrong.weight else None
+    if not (wrong and wrong.leak and wrong.weight):
+        return None
+    return wrong.finding(case, visibility(kernel, case), weighed=True)
+
+
+def _weights_not_finite(kernel: Kernel, case: Case) -> Finding | None:
+    """NaN hides the weights, and must not pass. In a long case it may be a mere fault of precision."""
+    if not weights.readable(case):
+        return None
+    finite = np.isfinite(weights.matrix(kernel, case)).all(-1)
+    row = first_row(visibility(kernel, case).judged[:, None] & ~finite)
+    return not_finite(case, row, "random logits") if row else None
 
 
 @clause("rows-sum-to-one", applies=uses_softmax, needs=NEEDS_SOFTMAX)
@@ -111,4 +120,4 @@ def mask_fill(kernel: Kernel, case: Case) -> Finding | None:
 def visible_set(kernel: Kernel, case: Case) -> Finding | None:
     """Each query sees exactly the keys that the pattern allows: none more, none fewer."""
     wrong = survey(kernel, case).wrong
-    return wrong.finding(case, visibility(kernel, case)) if wrong else None
+    return wrong.finding(case, visibility(kernel, case)) if wrong else _weights_not_finite(kernel, case)

@@ -42,8 +42,8 @@ def ordinary_output(kernel: Kernel, case: Case) -> Array:
 
 
 def identical(before: Array, after: Array, rows: Array) -> bool:
-    """Whether these `[batch, heads, query]` rows are exactly equal. NaN equals nothing."""
-    return not ((before != after).any(-1) & rows).any()
+    """Whether these `[batch, heads, query]` rows are exactly equal. NaN is not, nor an output all of ∞."""
+    return bool(np.isfinite(before).any()) and not ((before != after).any(-1) & rows).any()
 
 
 def beyond_rounding(

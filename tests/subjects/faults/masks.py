@@ -20,6 +20,11 @@ def _ignore_strides(call):
     return call.but(k=call.k.ravel(order="K").reshape(call.k.shape))
 
 
+def _swap_heads_and_tokens(call):
+    q, k, v = (array.swapaxes(1, 2) for array in (call.q, call.k, call.v))
+    return call.but(q=q, k=k, v=v, kv_len=k.shape[2])
+
+
 def _first_head_bias(call):
     return call.but(bias=call.bias[:, :1]) if call.has("bias") else call
 
@@ -169,6 +174,10 @@ ONE_PATH = {
 
 # The mask is right in these. They break the rest of the contract.
 OTHER = {
+    "layout-misdeclared": plant(
+        SET, Tiled(prepare=_swap_heads_and_tokens, finish=lambda call, out: out.swapaxes(1, 2))
+    ),
+    "all-nan": plant(SET, Tiled(finish=lambda call, out: out * np.nan)),
     "strides-ignored": plant("matches-reference", Tiled(prepare=_ignore_strides), dtypes=["float32"]),
     "scale-ignored": plant("matches-reference", Tiled(prepare=lambda call: call.but(scale=None)), "scale"),
     "softcap-ignored": plant(
