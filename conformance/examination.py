@@ -34,6 +34,9 @@ from causalcheck.tally import as_required, tally
 LOAD = "load"
 """What stands for a clause in the one result of a subject that would not load."""
 
+LIMITS = "If it is not meant to take this case, declare its max_len, head_dims, len_multiple or supports"
+"""The way out for a kernel that raises in some cases only."""
+
 
 @dataclass(frozen=True)
 class Record:
@@ -112,6 +115,8 @@ class Examination:
         else:
             events = self._ask(Check(clause, known, case=case))
             result = tally(name, clause, events)
+            if self._column.kind == "kernel" and result.cases and result.message.startswith("raised"):
+                result = replace(result, message=f"{result.message}\n{LIMITS}")
         record = self._record(replace(result, seconds=round(time.perf_counter() - started, 4)), observation)
         return replace(record, gone=next((event.lines for event in events if isinstance(event, Gone)), ()))
 

@@ -121,7 +121,11 @@ def distinct_problems(record: Record) -> list[Result]:
         shared = result.outcome == "error" and not result.findings
         alike.setdefault(("", gist(result)) if shared else (result.clause, ""), []).append(result)
     return [
-        replace(group[0], clause=listed([result.clause for result in group])) if group[1:] else group[0]
+        replace(
+            max(group, key=lambda result: len(result.cases)), clause=listed([each.clause for each in group])
+        )
+        if group[1:]
+        else group[0]
         for group in alike.values()
     ]
 

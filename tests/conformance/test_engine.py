@@ -78,7 +78,7 @@ def test_an_error_names_its_case_and_hides_no_failure(spec):
     spec(check)
     result = only_result()
     assert (result.outcome, list(result.failures)) == ("fail", [CASES[4].label])
-    assert result.message == f"raised at two\nin case {CASES[1].label}"
+    assert result.message.startswith(f"raised at two\nin case {CASES[1].label}\nIf it is not meant to")
     assert CASES[1].label not in result.cases
 
 
