@@ -15,7 +15,6 @@ AMPERE = 8
 CAPABILITY_MAJOR = 75
 
 INSTALLS = {
-    "numpy": "pip install numpy",
     "torch": 'pip install ".[torch]"',
     "jax": 'pip install ".[jax]"',
     "flax": 'pip install ".[flax]"',
@@ -25,7 +24,7 @@ INSTALLS = {
     "transformers": 'pip install ".[hf]"',
     "flash_attn": "pip install flash-attn --no-build-isolation",
 }
-"""The command that installs each library."""
+"""The command that installs each library, where it is not `pip install NAME`."""
 
 
 def missing_library(library: str) -> str | None:
@@ -34,7 +33,7 @@ def missing_library(library: str) -> str | None:
     # A bare folder of that name, such as a project's `onnx/` of exported models, has no origin.
     if spec is not None and spec.origin is not None:
         return None
-    command = INSTALLS[library]
+    command = INSTALLS.get(library, f"pip install {library}")
     where = " in the causalcheck clone" if '".[' in command else ""
     return f"{library} is not installed: run `{command}`{where}"
 

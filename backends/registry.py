@@ -85,8 +85,8 @@ def builtins() -> list[Entry]:
 
 
 def runnable() -> list[str]:
-    """The names of the kernels that can run here: what `all` means."""
-    return [entry.name for entry in builtins() if entry.why_not() is None]
+    """What `all` means. It leaves out other packages' kernels: we cannot tell whether they can run."""
+    return [entry.name for entry in BUILT_IN if entry.why_not() is None]
 
 
 def owns(name: str) -> bool:

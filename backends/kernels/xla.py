@@ -14,7 +14,7 @@ QUICK_CODEGEN = (("xla_cpu_use_fusion_emitters", False), ("xla_cpu_parallel_code
 # These cut that to 15 ms, and the code takes 2.5 times as long to run.
 UNOPTIMISED = (("xla_backend_optimization_level", 0), ("xla_llvm_disable_expensive_passes", True))
 # From this many logits, the calls of one case repay the optimiser.
-WORTH_OPTIMISING = 2**20
+WORTH_OPTIMISING = 2**22
 
 
 def compiled(*static: str) -> Callable[[Attend], Attend]:

@@ -24,7 +24,7 @@ def publish(folder, monkeypatch, line):
 def test_all_is_at_least_twelve_backends_that_can_run_here():
     names = registry.expand("all")
     assert len(names) >= 12
-    assert all(entry.why_not() for entry in registry.builtins() if entry.name not in names)
+    assert all(entry.why_not() for entry in registry.BUILT_IN if entry.name not in names)
 
 
 @pytest.mark.parametrize(
@@ -48,6 +48,11 @@ def test_a_missing_library_gets_its_install_command(monkeypatch):
     with pytest.raises(UsageError, match=r'flax is not installed: run `pip install ".\[flax\]"`'):
         registry.validate("flax")
     assert "flax" not in registry.runnable()
+
+
+def test_a_new_backend_needs_only_its_line():
+    entry = registry.Entry("new", ".new:attend", "A new kernel", ("no_such_library",))
+    assert entry.why_not() == "no_such_library is not installed: run `pip install no_such_library`"
 
 
 def test_a_missing_compiler_is_named(monkeypatch):
@@ -77,7 +82,7 @@ def test_an_installed_package_adds_its_backend(tmp_path, monkeypatch):
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-index", "--no-build-isolation"]
     subprocess.run([*pip, "--target", site, source], check=True)
     monkeypatch.syspath_prepend(site)
-    assert "textbook" in registry.runnable()
+    assert "textbook" in [entry.name for entry in registry.builtins()]
     report = causalcheck.check("textbook", profile="quick")
     assert report.passed, report
     assert "textbook-attention 1.0" in report.run.subjects[0].about.summary
@@ -91,6 +96,6 @@ def test_a_package_cannot_take_the_name_of_a_built_in(tmp_path, monkeypatch):
 
 def test_a_broken_entry_point_costs_only_itself(tmp_path, monkeypatch):
     publish(tmp_path, monkeypatch, "broken = no_such_module:attend")
-    assert "numpy" in registry.runnable()
+    assert "broken" not in registry.expand("all")
     with pytest.raises(UsageError, match="broken cannot be loaded from no_such_module:attend"):
         registry.load("broken")
