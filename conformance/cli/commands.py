@@ -24,7 +24,7 @@ from causalcheck.workers.isolation import Isolated
 from causalcheck.workers.machine import Share
 
 _OTHER_NAMES = {
-    "all": "every kernel above that can run here",
+    "all": "every built-in kernel that can run here",
     "FILE.py:NAME": "your own attention function or model factory; also MODULE:NAME",
     "hf:NAME": "a transformers checkpoint, by name or folder",
     "hf-tiny:ARCH": "a small random model of a transformers architecture; hf-tiny:all sweeps them",
