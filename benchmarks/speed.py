@@ -1,6 +1,7 @@
 """What a check costs, each time as a ratio to other work in the same run."""
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -84,6 +85,9 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", choices=PARTS, default=list(PARTS), help="measure just these parts"
     )
+    # pip does this on installing, and an editable install would otherwise compile them in every process.
+    for folder in ("backends", "conformance", "reports", "specs"):
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
     rows = chain.from_iterable(PARTS[name]() for name in parser.parse_args().only)
     print_table(["Work", "Time", "Against", "Its time", "Ratio", "Limit"], rows)
 

@@ -43,12 +43,11 @@ def _on_random_inputs(kernel: Kernel, case: Case) -> Finding | None:
     mask, output = visibility(kernel, case), change.ordinary_output(kernel, case)
     if row := first_row(mask.judged[:, None] & ~np.isfinite(output).all(-1)):
         return not_finite(case, row, "random logits")
-    queries = np.arange(case.q_len)
+    queries, wrong = np.arange(case.q_len), survey(kernel, case).wrong
     room = max(COMPARED_QUERIES, BIAS_CELLS // (case.batch * case.heads * case.kv_len) if case.bias else 0)
     if case.q_len > room:
         sample = chooser(case).choice(queries[1:-1], room - 2, replace=False)
         # Without a row that is known to be wrong, the outcome would turn on the sample.
-        wrong = survey(kernel, case).wrong
         queries = np.union1d(sample, [0, wrong.row.query if wrong else 0, case.q_len - 1])
     reference = Reference(case, change.ordinary_inputs(kernel, case), mask, queries)
     got, want = output[:, :, queries], reference.output
@@ -60,9 +59,9 @@ def _on_random_inputs(kernel: Kernel, case: Case) -> Finding | None:
         f"{row.name(case)} is off by {np.abs(error).max():.3g} on random inputs, "
         f"{errors[worst]:,.1f} times what {case.dtype} rounding explains"
     )
-    if rms(error) <= PRECISION_SHARE * rms(want[worst]) and not survey(kernel, case).wrong:
+    if rms(error) <= PRECISION_SHARE * rms(want[worst]) and not wrong:
         seen += f". {NO_WRONG_KEY}"
-    return row.finding("mismatch", seen)
+    return row.finding("mismatch", seen, extent=wrong.extent if wrong else "")
 
 
 def can_decode(kernel: Kernel, case: Case) -> bool:
@@ -91,7 +90,9 @@ def cache_consistent(kernel: Kernel, case: Case) -> Finding | None:
             seen = (
                 f"{moved.row.name(case)} {moved.words} when decoded {how} after {counted(new.start, 'token')}"
             )
-            return moved.row.finding("step" if step.q_len == 1 else "chunk", seen)
+            return moved.row.finding(
+                "step" if step.q_len == 1 else "chunk", seen, extent=f"after {new.start}"
+            )
     return None
 
 

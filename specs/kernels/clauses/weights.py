@@ -110,9 +110,8 @@ def mask_fill(kernel: Kernel, case: Case) -> Finding | None:
             logits = f"{source} of {level} on its visible keys and {reach:,.0f} on its hidden ones"
             if not np.isfinite(leaked[probed]):
                 return not_finite(case, row, logits)
-            return row.finding(
-                "leak", f"{row.name(case)} gives weight {leaked[probed]:.3g} to hidden keys, with {logits}"
-            )
+            seen = f"{row.name(case)} gives weight {leaked[probed]:.3g} to hidden keys, with {logits}"
+            return row.finding("leak", seen, extent=f"{np.count_nonzero(leaked)} rows from query {row.query}")
     return None
 
 
