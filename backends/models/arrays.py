@@ -13,6 +13,8 @@ from causalcheck.specs.kernels.declaration import Framework
 
 Path = tuple[Any, ...]
 
+COMPLEX = {"complex64": "float32", "complex128": "float64"}
+
 
 def is_a(value: object, library: str, name: str) -> bool:
     """`isinstance`, for a class of a library that need not be imported."""
@@ -40,7 +42,13 @@ def device_of(array: Any) -> str:
 
 def narrowest(*names: str) -> str:
     """The least precise of the floating-point types named, or float64 if there is none."""
-    return max((name for name in (*names, "float64") if name in DTYPES), key=epsilon)
+    reals = (COMPLEX.get(name, name) for name in (*names, "float64"))
+    return max((name for name in reals if name in DTYPES), key=epsilon)
+
+
+def real_parts(array: Any) -> tuple[Any, ...]:
+    """A complex array's two real ones, or else the array itself."""
+    return (array.real, array.imag) if dtype_name(array) in COMPLEX else (array,)
 
 
 def to_numpy(array: Any) -> Array:

@@ -98,8 +98,11 @@ def is_model(found: object) -> bool:
 
 
 def from_factory(factory: Any) -> "Model":
-    """Builds the model of a decorated factory."""
-    made = factory()
+    """Builds the model of a decorated factory, with the same random weights in every process."""
+    from causalcheck.backends.models.state import seeded
+
+    with seeded():
+        made = factory()
     if not isinstance(made, tuple | list) or len(made) != 2:
         name = getattr(factory, "__name__", "The factory")
         raise UsageError(f"{name} must return (model, example), and returned a {type(made).__name__}.")
@@ -186,7 +189,8 @@ def _with_model(name: str, way: Any, example: "Example", axis: int) -> Callable[
 
 def _by_keyword(keyword: str, example: "Example", axis: int, model: Any, x: Any, table: Any) -> Any:
     args, kwargs = example.arguments(x if isinstance(x, tuple) else [x], axis, training=False)
-    return model(*args, **kwargs | {keyword: table})
+    # torch's own layers mark the steps to hide.
+    return model(*args, **kwargs | {keyword: ~table if keyword.endswith("key_padding_mask") else table})
 
 
 def _check_axis(example: "Example", declaration: Declaration) -> None:

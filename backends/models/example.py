@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from causalcheck.backends.models.arrays import Path, arrays_in, dtype_name, framework_of, is_a, rebuilt
+from causalcheck.backends.models.arrays import (
+    COMPLEX,
+    Path,
+    arrays_in,
+    dtype_name,
+    framework_of,
+    is_a,
+    rebuilt,
+)
 from causalcheck.specs.dtypes import DTYPES
 from causalcheck.specs.errors import UsageError, suggest
 
@@ -125,18 +133,25 @@ def _name(key: Path, positional: Sequence[str]) -> str:
     return ".".join(map(str, [positional[first] if named else first, *rest]))
 
 
+def _ask_for_vary(arrays: dict[Path, Any], names: dict[Path, str]) -> str:
+    # Flax's variables are passed as an argument, and are no input.
+    inputs = [path for path in arrays if "params" not in path] or list(arrays)
+    listed = ", ".join(f"{names[path]} {tuple(arrays[path].shape)}" for path in inputs)
+    same = [names[path] for path in inputs if arrays[path] is arrays[inputs[0]]]
+    keys = [int(name) if name.isdigit() else name for name in same]
+    return (
+        f"The example has several inputs: {listed}. Say which to change along time, "
+        f"by name or position, as in vary={keys if keys[1:] else keys[0]!r}."
+    )
+
+
 def _varied(
     arrays: dict[Path, Any], keys: dict[Path, Path], names: dict[Path, str], vary: object
 ) -> tuple[Path, ...]:
     if vary is None:
         chosen = list(arrays) if len(arrays) == 1 else [p for p in arrays if names[p] == "input_ids"]
         if not chosen:
-            listed = ", ".join(f"{names[path]} {tuple(arrays[path].shape)}" for path in arrays)
-            first = next(iter(names.values()))
-            raise UsageError(
-                f"The example has several inputs: {listed}. Say which to change along time, "
-                f"by name or position, as in vary={int(first) if first.isdigit() else first!r}."
-            )
+            raise UsageError(_ask_for_vary(arrays, names))
     else:
         chosen = []
         for wanted in vary if isinstance(vary, list | tuple | set) and vary else [vary]:
@@ -150,8 +165,10 @@ def _varied(
             chosen += found
     for path in chosen:
         dtype = dtype_name(arrays[path])
-        if dtype not in DTYPES and not dtype.startswith(("int", "uint", "bool")):
-            raise UsageError(f"Input {names[path]} is {dtype}. Only real floats and integers can be varied.")
+        if dtype not in DTYPES | COMPLEX and not dtype.startswith(("int", "uint", "bool")):
+            raise UsageError(f"Input {names[path]} is {dtype}. Only floats and integers can be varied.")
+        if getattr(arrays[path], "is_meta", False):
+            raise UsageError(f"Input {names[path]} is on the meta device, where it has no values.")
         if 0 in arrays[path].shape:
             raise UsageError(f"Input {names[path]} is empty: its shape is {tuple(arrays[path].shape)}.")
     return tuple(dict.fromkeys(chosen))

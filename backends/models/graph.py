@@ -6,7 +6,15 @@ from collections import deque
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -23,19 +31,20 @@ ATOMS = (str, bytes, int, float, complex, type(None), type, ModuleType, range)
 
 
 class Variable:
-    """One name in a closure or among a function's globals, as a container with one key."""
+    """One name in a closure, in a slot or among a function's globals, as a container with one key."""
 
-    def __init__(self, home: CellType | dict[str, Any], name: str) -> None:
+    def __init__(self, home: object, name: str) -> None:
         self.home, self.name = home, name
+        self._attribute = "cell_contents" if isinstance(home, CellType) else name
 
     def __getitem__(self, key: object) -> Any:
-        return self.home.cell_contents if isinstance(self.home, CellType) else self.home[self.name]
+        return self.home[self.name] if isinstance(self.home, dict) else getattr(self.home, self._attribute)
 
     def __setitem__(self, key: object, value: Any) -> None:
-        if isinstance(self.home, CellType):
-            self.home.cell_contents = value
-        else:
+        if isinstance(self.home, dict):
             self.home[self.name] = value
+        else:
+            object.__setattr__(self.home, self._attribute, value)
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,7 @@ class Graph:
     torch: list[Found] = field(default_factory=list)
     nnx: list[Found] = field(default_factory=list)
     keras: list[Found] = field(default_factory=list)
+    jitted: list[Found] = field(default_factory=list)
 
 
 def explore(*roots: object) -> Graph:
@@ -91,14 +101,15 @@ def _children(graph: Graph, found: Found) -> Iterator[Found]:
         graph.generators.append(value)
     elif isinstance(value, Variable):
         graph.containers.append(found)
-        yield Found(value[None], (value.name,), own=False, holder=value)
+        yield Found(value[None], (*path, value.name) if own else (value.name,), own, holder=value)
     elif isinstance(value, dict | list | set | deque | tuple):
         mutable = not isinstance(value, tuple)
         if mutable:
             graph.containers.append(found)
         if len(value) <= WIDEST and not isinstance(value, set):
             for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
-                yield Found(item, (*path, str(key)), own, value if mutable else None, key)
+                steps = map(str, key if isinstance(key, tuple) else [key])
+                yield Found(item, (*path, *steps), own, value if mutable else None, key)
     elif isinstance(value, FunctionType):
         yield from (Found(variable, path, own=False) for variable in _variables(value))
         yield Found((value.__defaults__, value.__kwdefaults__, vars(value)), path, own=False)
@@ -106,6 +117,10 @@ def _children(graph: Graph, found: Found) -> Iterator[Found]:
         yield from (Found(value.__self__, path, own), Found(value.__func__, path, own))
     elif isinstance(value, partial):
         yield from (Found(value.func, path, own), Found((value.args, value.keywords), path, own=False))
+    elif type(value).__name__ == "PjitFunction":
+        if _library(value) != "jax":
+            graph.jitted.append(found)
+            yield Found(value.__wrapped__, path, own)
     elif is_a(value, "keras", "Layer"):
         graph.keras.append(found)
     elif not (is_a(value, "flax.nnx", "Variable") or is_a(value, "flax.linen", "Module")):
@@ -125,6 +140,10 @@ def _attributes(graph: Graph, found: Found) -> Iterator[Found]:
         if _library(kind) not in LIBRARIES | FOREIGN:
             methods = [method for method in vars(kind).values() if isinstance(method, FunctionType)]
             yield from (Found(method, found.path, own=False) for method in methods)
+            slots = [name for name, member in vars(kind).items() if isinstance(member, MemberDescriptorType)]
+            yield from (
+                Found(Variable(value, name), found.path, own) for name in slots if hasattr(value, name)
+            )
 
 
 def _library(definition: Any) -> str:

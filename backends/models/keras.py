@@ -41,7 +41,7 @@ class Keras(Part):
 
     def tables(self) -> dict[str, range]:
         tables = [layer for layer in self._layers if isinstance(layer, keras.layers.Embedding)]
-        return {layer.name: range(layer.mask_zero, layer.input_dim) for layer in tables}
+        return {layer.name: range(layer.input_dim) for layer in tables}
 
     def dtypes(self) -> set[str]:
         return {layer.compute_dtype for layer in self._layers}

@@ -17,6 +17,7 @@ class Applied:
     """A linen module with its variables, which are drawn from a fixed key if it is not bound to any."""
 
     def __init__(self, module: Any) -> None:
+        self.variables: Any
         self.module, self.variables = module.unbind() if module.scope is not None else (module, None)
         self.__signature__ = inspect.signature(self.module.__call__)
         self.switches = [name for name in MODE_KEYWORDS if name in self.module.__dataclass_fields__]

@@ -13,6 +13,8 @@ from causalcheck.specs.dtypes import Array
 LOW_GAIN = 1 / 3
 # A vector this small is a nearly closed gate, such as a layer scale. It is opened to `OPEN`.
 LOW_GATE, OPEN = 0.01, 0.5
+# Near enough to one that the scales of norms, which start there too, stay as lively.
+AJAR = 0.875
 # Scaled copies are made of this many values at most, so that memory stays near the model's.
 BUDGET = 1 << 24
 
@@ -29,6 +31,10 @@ def livelier(weights: Sequence[Weight]) -> Iterator[tuple[int, Callable[[], Arra
         values = weight.read().reshape(-1)
         if not values.any():
             yield index, partial(_redrawn, weight.shape, target, index, matrix=matrix)
+            continue
+        if not matrix and (values == 1).all():
+            # A gate g that starts at one closes its other side, 1 − g.
+            yield index, partial(_scaled, weight, AJAR)
             continue
         spread = float(np.linalg.norm(values)) / math.sqrt(size) or float(np.abs(values).max())
         if spread < (LOW_GAIN * target if matrix else LOW_GATE) and size <= left:

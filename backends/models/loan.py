@@ -52,7 +52,7 @@ class Loan:
             self._installed.close()
         finally:
             self._own()
-            # What lies around the model, such as a caller's counter, is left alone unless it shows in outputs.
+            # What lies around the model, such as a caller's counter, is left alone unless outputs show it.
             if self.isolated:
                 self._around()
 

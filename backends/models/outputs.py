@@ -1,7 +1,11 @@
 """Picks the array to check out of whatever a model returns."""
 
+import math
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from causalcheck.backends.models.arrays import arrays_in, framework_of
 from causalcheck.specs.errors import SubjectError, suggest
@@ -10,19 +14,22 @@ USUAL = ("logits", "last_hidden_state")
 
 
 def pick(returned: Any, output: object) -> Any:
-    """The array named by a key, an index or a function; else the logits, the last hidden state or the first."""
+    """The array that `output` names; else the logits, the last hidden state or the first."""
     if callable(output):
         returned = output(returned)
     elif output is not None:
         returned = _item(returned, output)
     if framework_of(returned):
         return returned
+    if isinstance(returned, list) and returned and all(isinstance(item, Real) for item in returned):
+        return np.array(returned)
     for name in USUAL:
         found = returned.get(name) if isinstance(returned, Mapping) else getattr(returned, name, None)
         if framework_of(found):
             return found
+    arrays = list(arrays_in(returned)) or list(arrays_in(getattr(returned, "__dict__", None)))
     # A loss may come first.
-    arrays = sorted(arrays_in(returned), key=lambda item: (item[0][-1] not in USUAL, not item[1].ndim))
+    arrays.sort(key=lambda item: (item[0][-1] not in USUAL, math.prod(item[1].shape) == 1))
     if not arrays:
         what = "None" if returned is None else f"a {type(returned).__name__} with no array in it"
         raise SubjectError(f"returned {what}. Return an array, or pick one with output=")

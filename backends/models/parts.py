@@ -11,6 +11,7 @@ from causalcheck.backends.models.state import Undo
 from causalcheck.backends.models.tracing import Recorder
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.kernels.declaration import Framework
+from causalcheck.specs.models.declaration import Mode
 from causalcheck.specs.models.model import Setting
 
 
@@ -45,6 +46,14 @@ class Part:
         """The types in which it is known to compute."""
         return {weight.dtype for weight in self.weights()}
 
+    def constants(self) -> set[str]:
+        """The types of the tables that it computed once and keeps, such as decays or rotary angles."""
+        return set()
+
+    def may_transform(self) -> bool:
+        """False if its passes are known to use no FFT."""
+        return True
+
     def hold(self) -> Undo:
         """Returns what puts back the arrays as they are now. That must be cheap: it follows every pass."""
         return lambda: None
@@ -52,7 +61,7 @@ class Part:
     def switch(self, setting: Setting) -> None:
         """Sets the mode, and widens the weights if need be."""
 
-    def rehearsing(self) -> AbstractContextManager[object] | None:
+    def rehearsing(self, mode: Mode) -> AbstractContextManager[object] | None:
         """Wraps a pass before the first in each mode, if the part must watch one."""
         return None
 
@@ -71,7 +80,8 @@ def parts_of(graph: Graph, framework: Framework) -> list[Part]:
         "plain": True,
         "torch": framework == "torch" or bool(graph.torch),
         "nnx": bool(graph.nnx),
-        "linen": framework == "jax",
+        "linen": framework == "jax" or bool(graph.jitted),
+        "jit": bool(graph.jitted),
         "keras": bool(graph.keras),
     }
     return [import_module(f"{__package__}.{name}").part(graph) for name, needed in wanted.items() if needed]

@@ -11,7 +11,7 @@ from causalcheck.backends.bridges import bridge_for
 from causalcheck.backends.models.arrays import device_of, dtype_name, framework_of, is_a, to_numpy
 from causalcheck.backends.models.example import Example
 from causalcheck.backends.models.graph import explore
-from causalcheck.backends.models.state import hold_generators, reseed, shared_generators
+from causalcheck.backends.models.state import seeded
 from causalcheck.specs.dtypes import DTYPES
 from causalcheck.specs.errors import SubjectError
 from causalcheck.specs.kernels.declaration import Framework
@@ -70,15 +70,11 @@ def with_weights(model: Any, example: Example, axis: int) -> Any:
     else:
         return model
     args, kwargs = example.arguments(list(example.varied.values()), axis, training=False)
-    undo = hold_generators(shared_generators())
     try:
-        reseed(shared_generators(), 0)
-        with subject_call():
+        with seeded(), subject_call():
             first_call(*args, **kwargs)
     except SubjectError as error:
         raise SubjectError(f"The model could not create its weights from the example: it {error}") from error
-    finally:
-        undo()
     return model
 
 
@@ -88,8 +84,12 @@ def describe(model: Any, example: Example, framework: Framework) -> About:
     libraries = [framework, *sorted(classes & {"flax", "keras", "transformers"})]
     first = example.first
     name = getattr(subject, "__name__", type(subject).__name__)
+    alike = [example.names[path] for path, array in example.others.items() if array is first]
     return About(
         summary=f"{name} on {dtype_name(first)} inputs of shape {tuple(first.shape)}",
         versions={library: version(library) for library in libraries},
         device=bridge_for(framework).device_name(device_of(first)),
+        notes=tuple(
+            f"Input {each} was held fixed, so a leak from it is not seen. Add it to vary=" for each in alike
+        ),
     )

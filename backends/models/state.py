@@ -4,7 +4,8 @@ import operator
 import random
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -82,6 +83,17 @@ def shared_generators() -> list[Any]:
 def reseed(generators: Iterable[Any], seed: int) -> None:
     for generator in generators:
         (getattr(generator, "manual_seed", None) or generator.seed)(seed)
+
+
+@contextmanager
+def seeded() -> Iterator[None]:
+    """Within this block the global generators start from a fixed seed. After it they are as they were."""
+    undo = hold_generators(shared_generators())
+    try:
+        reseed(shared_generators(), 0)
+        yield
+    finally:
+        undo()
 
 
 def hold_generators(generators: Iterable[Any]) -> Undo:

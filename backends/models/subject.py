@@ -11,7 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from causalcheck.backends.bridges import bridge_for
-from causalcheck.backends.models.arrays import device_of, dtype_name, framework_of, narrowest, to_numpy
+from causalcheck.backends.models.arrays import (
+    device_of,
+    dtype_name,
+    framework_of,
+    narrowest,
+    real_parts,
+    to_numpy,
+)
 from causalcheck.backends.models.example import Example
 from causalcheck.backends.models.graph import explore
 from causalcheck.backends.models.loan import Loan
@@ -61,13 +68,13 @@ class ModelSubject:
         self.memory: dict[Hashable, Any] = {}
         self._model, self._example, self._framework, self._ways = model, example, framework, ways
         self._varied = list(example.varied.values())
-        self.example = Inputs(tuple(map(to_numpy, self._varied)))
+        self.example = Inputs(tuple(to_numpy(part) for array in self._varied for part in real_parts(array)))
         # Masks and positions are widened and put back along with the weights.
         others = example.others
         graph = explore(model, ways.forward, ways.decode, ways.padding, ways.packing, others, example.objects)
         self._parts = parts_of(graph, framework)
-        self._loan = Loan(graph, self._parts, partial(ways.widening or nullcontext, model))
-        self._rehearsed: set[Mode] = set()
+        self._loan = Loan(graph, self._parts, partial(ways.widening, model) if ways.widening else nullcontext)
+        self._rehearsed: set[tuple[Mode, _Body]] = set()
         self._records, self._bare = True, True
         floats = any(dtype_name(array) in DTYPES for array in self._varied)
         distinct = {
@@ -83,12 +90,18 @@ class ModelSubject:
             weights=sum(math.prod(weight.shape) for weight in self._loan.weights),
             livens=bool(self._loan.lively),
             sealed=framework == "torch" and not graph.keras,
-            spectra=any(weight.dtype == "complex64" for weight in self._loan.weights),
+            constants=narrowest(*(name for part in self._parts for name in part.constants())),
             decodes=ways.decode is not None,
             pads=ways.padding is not None,
             packs=ways.packing is not None,
         )
         self._dtype = narrowest(*map(dtype_name, self._varied))
+
+    @property
+    def stores_spectra(self) -> bool:
+        # Rotary positions are stored as complex numbers too, and no FFT goes with those.
+        stored = any(weight.dtype == "complex64" for weight in self._loan.weights)
+        return stored and all(part.may_transform() for part in self._parts)
 
     def borrowed(self) -> AbstractContextManager[object]:
         return self._loan.borrowed()
@@ -101,7 +114,10 @@ class ModelSubject:
         return self._pass([inputs], setting, self._forward)[0]
 
     def decode(self, chunks: Sequence[Inputs], setting: Setting) -> list[Output]:
-        return self._pass(chunks, setting, self._decode)
+        with self.borrowed():
+            # A cache may lie in buffers that the plain pass never writes to.
+            self._rehearse(chunks[:2], setting.mode, self._decode)
+            return self._pass(chunks, setting, self._decode)
 
     def trace(self, inputs: Inputs, setting: Setting, only: str | None = None) -> list[Call]:
         recorders = []
@@ -119,7 +135,7 @@ class ModelSubject:
     def _pass(self, chunks: Sequence[Inputs], setting: Setting, body: "_Body") -> list[Output]:
         record = self._records and setting.mode != "eval"
         with self.borrowed():
-            self._rehearse(setting.mode)
+            self._rehearse([self.example], setting.mode, self._forward)
             try:
                 return self._attempt(chunks, setting, body, record=record)
             except SubjectError as error:
@@ -143,22 +159,15 @@ class ModelSubject:
             self.about = replace(self.about, notes=(*self.about.notes, note))
         return not self._records
 
-    def _rehearse(self, mode: Mode) -> None:
-        """Lets the parts watch one pass in each mode. The real pass reports whatever goes wrong."""
-        if mode in self._rehearsed:
+    def _rehearse(self, chunks: Sequence[Inputs], mode: Mode, body: "_Body") -> None:
+        """Lets the parts watch one pass of each kind. The real pass reports whatever goes wrong."""
+        if (mode, body) in self._rehearsed:
             return
-        self._rehearsed.add(mode)
+        self._rehearsed.add((mode, body))
         for part in self._parts:
-            if (watching := part.rehearsing()) is not None:
-
-                def watched(
-                    *arguments: Any, watching: AbstractContextManager[object] = watching
-                ) -> list[Output]:
-                    with watching:
-                        return self._forward(*arguments)
-
+            if (watching := part.rehearsing(mode)) is not None:
                 with suppress(SubjectError):
-                    self._attempt([self.example], Setting(mode), watched, record=False)
+                    self._attempt(chunks, Setting(mode), partial(_within, watching, body), record=False)
                 self._loan.rewind()
         self._dtype = narrowest(self._dtype, *(name for part in self._parts for name in part.dtypes()))
 
@@ -228,17 +237,21 @@ class ModelSubject:
         return call(*arrays)
 
     def _arrays(self, inputs: Inputs, setting: Setting) -> list[Any]:
-        sent = []
-        for array, like in zip(inputs.arrays, self._varied, strict=True):
-            dtype = dtype_name(like) if dtype_name(like) in DTYPES else None
-            sent.append(self._send(array, like, "float64" if dtype and setting.wide else dtype))
-        return sent
+        arrays = iter(inputs.arrays)
+        sent: dict[int, Any] = {}
+        for like in self._varied:
+            dtype = dtype_name(real_parts(like)[0])
+            cast = None if dtype not in DTYPES else "float64" if setting.wide else dtype
+            real, *imaginary = (self._send(next(arrays), like, cast) for _ in real_parts(like))
+            # One array given twice stays one, as self-attention takes its own path if `query is key`.
+            sent.setdefault(id(like), real + 1j * imaginary[0] if imaginary else real)
+        return [sent[id(like)] for like in self._varied]
 
     def _send(self, array: Array, like: Any, dtype: str | None) -> Any:
         return bridge_for(self._framework).send(array, dtype, device_of(like))
 
     def _receive(self, output: Any, start: int | None) -> Output:
-        """`start` is the step of the example's own attention mask at which the output begins, if it applies."""
+        """`start` is the step of the example's attention mask at which the output begins, if it applies."""
         values = to_numpy(output)
         mask = self._example.named("attention_mask")
         if start is not None and mask is not None and mask.ndim == 2 and values.ndim > 2:
@@ -250,6 +263,11 @@ class ModelSubject:
 
 
 _Body = Callable[[Sequence[Inputs], Setting, bool], list[Output]]
+
+
+def _within(context: AbstractContextManager[object], body: _Body, *arguments: Any) -> list[Output]:
+    with context:
+        return body(*arguments)
 
 
 def _one_or_all(arrays: Sequence[Any]) -> Any:

@@ -1,7 +1,8 @@
 """torch modules, and the tensors that they or a function hold."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -9,13 +10,14 @@ import torch
 from torch.nn.modules import module as hooks
 
 from causalcheck.backends.models.arrays import dtype_name, to_numpy
-from causalcheck.backends.models.dispatch import WIDER, Override, Watch
+from causalcheck.backends.models.dispatch import UNSTEADY, WIDER, Override, Watch, uncompiled
 from causalcheck.backends.models.graph import Graph
 from causalcheck.backends.models.parts import Part, Weight
 from causalcheck.backends.models.room import require_room
 from causalcheck.backends.models.state import Undo
 from causalcheck.backends.models.tracing import Recorder
 from causalcheck.specs.dtypes import Array
+from causalcheck.specs.models.declaration import Mode
 from causalcheck.specs.models.model import Setting
 
 # Buffers up to this size are copied in case they change. Other tensors are, once seen to be written to.
@@ -41,7 +43,8 @@ class Torch(Part):
         self._tensors = list({id(tensor): tensor for tensor in held if _is_plain(tensor)}.values())
         self._written: set[int] = set()
         self._dtypes: set[str] = set()
-        self._ranks = False
+        self._operators: dict[Mode, set[object]] = {}
+        self._overwritten: list[tuple[torch.Tensor, torch.Tensor]] = []
         self.trains = bool(self._roots)
 
     def weights(self) -> list[Weight]:
@@ -49,9 +52,7 @@ class Torch(Part):
             Weight(
                 tuple(tensor.shape),
                 dtype_name(tensor),
-                trainable=isinstance(tensor, torch.nn.Parameter)
-                and tensor.requires_grad
-                and not tensor.is_complex(),
+                trainable=tensor.requires_grad and tensor.is_leaf and not tensor.is_complex(),
                 fan_out=0,
                 read=partial(_read, tensor),
                 write=partial(_write, tensor),
@@ -64,12 +65,25 @@ class Torch(Part):
         tables = {
             name: module for module, name in self._names.items() if isinstance(module, torch.nn.Embedding)
         }
-        return {name: _ids(table) for name, table in tables.items()}
+        return {name: range(table.num_embeddings) for name, table in tables.items()}
 
     def dtypes(self) -> set[str]:
         return self._dtypes or super().dtypes()
 
+    def constants(self) -> set[str]:
+        kept = (tensor for tensor in self._tensors if not isinstance(tensor, torch.nn.Parameter))
+        # Masks and empty caches hold whole numbers, which no rounding touched.
+        return {
+            dtype_name(tensor)
+            for tensor in kept
+            if tensor.is_complex() or (tensor.dtype in WIDER and not tensor.equal(tensor.round()))
+        }
+
+    def may_transform(self) -> bool:
+        return any("_fft_" in str(each) for used in self._operators.values() for each in used)
+
     def hold(self) -> Undo:
+        earlier = len(self._overwritten)
         held = [(tensor, tensor.data, tensor.grad if tensor.is_leaf else None) for tensor in self._tensors]
         copies = [
             (data, data.clone())
@@ -84,13 +98,18 @@ class Torch(Part):
                     tensor.data = data
                 if tensor.is_leaf and tensor.grad is not grad:
                     tensor.grad = grad
-            _put_back(copies)
+            _put_back([*self._overwritten[earlier:], *copies])
+            del self._overwritten[earlier:]
 
         return undo
 
     def switch(self, setting: Setting) -> None:
-        for root in self._roots:
-            root.train(setting.mode == "train")
+        # A change of mode may write to weights, as when it merges an adapter into them.
+        with uncompiled(), self._watch():
+            for root in self._roots:
+                # An exported program refuses: its mode is part of its graph.
+                with suppress(NotImplementedError):
+                    root.train(setting.mode == "train")
         if setting.wide:
             narrow = sorted((tensor for tensor in self._tensors if tensor.dtype in WIDER), key=torch.numel)
             require_room(max((tensor.numel() for tensor in narrow if tensor.is_cpu), default=0))
@@ -102,33 +121,41 @@ class Torch(Part):
                         tensor.data = tensor.data.to(WIDER[tensor.dtype])
 
     @contextmanager
-    def rehearsing(self) -> Iterator[None]:
-        """Finds the weights that a pass overwrites, as `max_norm` does, and saves them just before."""
+    def rehearsing(self, mode: Mode) -> Iterator[None]:
+        with uncompiled(), self._watch() as watch:
+            yield
+        self._dtypes |= {str(dtype).removeprefix("torch.") for dtype in watch.dtypes}
+        self._operators.setdefault(mode, set()).update(watch.operators)
+
+    def _watch(self) -> Watch:
+        """Finds the weights that are overwritten, as `max_norm` does, and saves them just before."""
         owners: dict[int, list[torch.Tensor]] = {}
         for tensor in self._tensors:
             owners.setdefault(tensor.untyped_storage().data_ptr(), []).append(tensor)
 
-        saved = []
-
         def save(target: torch.Tensor) -> None:
             for tensor in owners.pop(target.untyped_storage().data_ptr(), ()) if _is_plain(target) else ():
                 self._written.add(id(tensor))
-                saved.append((tensor.data, tensor.data.clone()))
+                self._overwritten.append((tensor.data, tensor.data.clone()))
 
-        try:
-            with Watch(save) as watch:
-                yield
-        finally:
-            _put_back(saved)
-        self._dtypes |= {str(dtype).removeprefix("torch.") for dtype in watch.dtypes}
-        self._ranks |= watch.ranks
+        return Watch(save)
 
     def passing(self, setting: Setting, *, record: bool) -> AbstractContextManager[object]:
         stack = ExitStack()
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(record))
-        if setting.wide or (setting.stable and self._ranks):
+        if dynamo := sys.modules.get("torch._dynamo"):
+            # Each mode and length is compiled anew. Past its limit, torch would raise or run other code.
+            stack.enter_context(
+                dynamo.config.patch(recompile_limit=dynamo.config.accumulated_recompile_limit)
+            )
+        if setting.wide or (setting.stable and UNSTEADY & self._operators.get(setting.mode, set())):
+            stack.enter_context(uncompiled())
             stack.enter_context(Override(wide=setting.wide))
+        if setting.wide:
+            # The fill that suits a float64 tensor would overflow a new tensor of the default type.
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.set_default_dtype(torch.float64)
         return stack
 
     def tracing(self, recorder: Recorder) -> AbstractContextManager[object]:
@@ -144,6 +171,7 @@ class Torch(Part):
 
         # A hook on a module itself would turn off the fast path of `TransformerEncoderLayer`.
         stack = ExitStack()
+        stack.enter_context(uncompiled())
         stack.enter_context(hooks.register_module_forward_pre_hook(enter))
         handle = stack.enter_context(hooks.register_module_forward_hook(leave, with_kwargs=True))
         # The handle forgets this entry, which would make torch report global hooks for good.
@@ -169,16 +197,6 @@ def _is_plain(value: Any) -> bool:
         plain
         and value.layout == torch.strided
         and not (value.is_meta or value.is_nested or value.is_quantized)
-    )
-
-
-def _ids(table: torch.nn.Embedding) -> range:
-    """Without a padding id at either end."""
-    size = table.num_embeddings
-    return (
-        range(int(table.padding_idx == 0), size - (table.padding_idx == size - 1))
-        if size > 2
-        else range(size)
     )
 
 

@@ -39,7 +39,7 @@ def vocab_of(given: object, example: Inputs, tables: Iterable[dict[str, range]])
         return None
     highest = int(integers[0].max())
     fitting = [
-        (name, ids) for part in tables for name, ids in part.items() if highest <= ids.stop and len(ids) > 1
+        (name, ids) for part in tables for name, ids in part.items() if highest < ids.stop and len(ids) > 1
     ]
     likely = [ids for name, ids in fitting if not OTHER_TABLES.search(name)] or [ids for _, ids in fitting]
     return min(likely, key=len, default=None)

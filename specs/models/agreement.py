@@ -7,7 +7,7 @@ import numpy as np
 
 from causalcheck.specs.dtypes import epsilon
 from causalcheck.specs.errors import SubjectError
-from causalcheck.specs.models.gaps import Gap, ceiling, compare
+from causalcheck.specs.models.gaps import STORED_ERROR, Gap, ceiling, compare
 from causalcheck.specs.models.model import Model, NoRoomError, Output, Setting
 from causalcheck.specs.models.passes import attempt
 
@@ -41,7 +41,7 @@ def disagreement(model: Model, pair: Pair, setting: Setting, *, thorough: bool) 
             raise
         return None
     if wide is not None and wide.size <= (np.inf if narrow else 2 * limit):
-        limit = FLOAT64_LIMIT if model.traits.sealed else ceiling(gap.dtype) if narrow else FLOAT32_LIMIT
+        limit = _wide_limit(model, gap, wide)
         return (wide, limit) if wide.size > limit else None
     if not gap.size <= limit:
         raise SubjectError(
@@ -50,7 +50,21 @@ def disagreement(model: Model, pair: Pair, setting: Setting, *, thorough: bool) 
     return None
 
 
+def _wide_limit(model: Model, native: Gap, wide: Gap) -> float:
+    """The rounding that may be left in a float64 rerun."""
+    if not model.traits.sealed:
+        return ceiling(native.dtype) if epsilon(native.dtype) > epsilon("float32") else FLOAT32_LIMIT
+    if model.traits.constants == "float64":
+        return FLOAT64_LIMIT
+    # One way may read a rounded table where the other computes it anew, and now more exactly than before.
+    if wide.size > 4 * native.size:
+        return np.inf
+    return max(2 * epsilon(model.traits.constants), STORED_ERROR)
+
+
 def _gap(pair: Pair, setting: Setting) -> Gap:
     expected, observed = pair(setting)
+    if expected.values.shape[::2] != observed.values.shape[::2]:
+        raise SubjectError("gives each step more values as the input grows, so lengths cannot be compared")
     steps = min(expected.values.shape[1], observed.values.shape[1])
     return compare(*(replace(output, values=output.values[:, :steps]) for output in (expected, observed)))

@@ -15,7 +15,7 @@ from causalcheck.specs.models.draws import Style
 from causalcheck.specs.models.memory import remembered
 from causalcheck.specs.models.model import Inputs, Model, Output, Setting
 from causalcheck.specs.models.plan import is_cheap
-from causalcheck.specs.models.survey import survey
+from causalcheck.specs.models.survey import loses_past, survey
 from causalcheck.specs.models.trial import Probe, Trial
 from causalcheck.specs.models.verdict import Leak, find_leak
 from causalcheck.specs.result import Finding
@@ -76,9 +76,18 @@ def cache_consistent(model: Model, case: Case) -> Finding | None:
     )
 
 
-@clause("uses-past", applies=lambda m, c: not (c.cuts or c.chunks or c.padding))
+@clause("uses-past", applies=lambda m, c: _runs(m, c) and not (c.cuts or c.chunks or c.padding))
 def uses_past(model: Model, case: Case) -> Finding | None:
-    """Some output depends on an earlier step, unless the model is position-wise along a declared time axis."""
+    """In every mode some output depends on an earlier step, unless the model is position-wise in all of
+    them, along a given time axis."""
+    if loses_past(model, case.mode):
+        return Finding(
+            seen="no output depends on an earlier step",
+            kind="missing",
+            setting=case.label,
+            passes=f"in {survey(model).setting.mode} mode",
+            case=asdict(case),
+        )
     if survey(model).reach != "future":
         return None
     return Finding(
@@ -129,12 +138,28 @@ def _leak_finding(model: Model, case: Case) -> Finding | None:
     return Finding(
         seen=f"output {step} moves by {leak.gap.absolute[row, step]:.2g} when {source} change",
         kind="leak",
-        extent=f"from output {step}" if cut else "from padding",
+        extent=f"from output {step}{_breadth(model, case, leak)}" if cut else "from padding",
         query=step,
         batch=row,
         setting=case.label,
         case=asdict(case),
     )
+
+
+def _breadth(model: Model, case: Case, leak: Leak) -> str:
+    """How far ahead and at how many cuts, so that a leak in the baseline does not hide another."""
+    if leak.probe.style == "loud" or len(case.cuts) < len(model.declaration.cuts(case.length)):
+        return ""
+    trial = trial_for(model, case)
+
+    def leaks(probe: Probe) -> bool:
+        gap = trial.try_gap(probe, leak.setting)
+        return gap is not None and gap.size > leak.floor
+
+    with model.borrowed():
+        cuts = sum(leaks(replace(trial.cut(cut), draw=leak.probe.draw)) for cut in case.cuts)
+        further = leaks(replace(leak.probe, steps=np.arange(case.length)[None] > leak.probe.cut))
+    return f", {'several steps' if further else '1 step'} ahead, at {count(cuts, 'cut')}"
 
 
 def _padding_mask(case: Case, rows: int) -> Array:

@@ -11,7 +11,7 @@ from causalcheck.specs.dtypes import Array
 from causalcheck.specs.models.model import Inputs
 
 Style = Literal["plain", "loud"]
-"""`plain` draws new values. `loud` draws huge floats, or one token over and over."""
+"""`plain` draws new values. `loud` draws huge floats, or one token over and over among special ones."""
 
 # Enough to move a maximum or pass a threshold, yet far from overcoming any mask fill in use.
 LOUDNESS = 100.0
@@ -95,9 +95,9 @@ class Draws:
         shape = list(like.shape)
         shape[self.axis] = length
         if not is_float(like):
-            # The first id often marks padding, and a row that starts with padding has nothing to see.
+            # The first or last id often marks padding, and a row that starts with it has nothing to see.
             tokens = self._tokens(like)
-            usual = tokens[1:] if len(tokens) > 4 else tokens
+            usual = tokens[1:-1] if len(tokens) > 4 else tokens
             # Equal tokens make ties, so none is repeated where there are enough.
             return rng.choice(usual, shape, replace=np.prod(shape) > len(usual))
         centre, width = _moments(like)
@@ -111,7 +111,10 @@ class Draws:
             centre, width = _moments(like)
             return centre + LOUDNESS * width * rng.normal(rng.choice([-1, 1]), 1, shape)
         tokens = self._tokens(like)
-        return np.full(shape, rng.choice([tokens[0], tokens[-1], *rng.choice(tokens, 2)]))
+        # Padding and the end of a text have ids at the ends of the vocabulary, and a model may count those.
+        ids = tokens if self.vocab is None else self.vocab
+        special = np.resize(rng.permutation([*ids[:4], *ids[-2:]]), shape)
+        return np.where(rng.random(shape) < 0.5, special, rng.choice(tokens))
 
     def _tokens(self, like: Array) -> Array:
         if like.dtype == bool:

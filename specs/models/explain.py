@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from causalcheck.specs.clause import Clause
+from causalcheck.specs.dtypes import Array
 from causalcheck.specs.errors import SubjectError
 from causalcheck.specs.models.case import Case
 from causalcheck.specs.models.clauses import count, leak_in, trial_for
@@ -16,7 +18,7 @@ from causalcheck.specs.models.plan import is_cheap, spans
 from causalcheck.specs.models.trial import Trial
 from causalcheck.specs.models.verdict import Leak
 from causalcheck.specs.models.witnesses import last_source
-from causalcheck.specs.result import Finding, Heatmap
+from causalcheck.specs.result import Finding, Grid, Heatmap
 
 # The side of a dependence map, each column of which costs a pass.
 CELLS = {True: 64, False: 16}
@@ -65,7 +67,7 @@ def _explain_leak(model: Model, case: Case, finding: Finding) -> tuple[Case, Fin
     culprit = None
     with suppress(SubjectError):
         culprit = locate(trial, leak)
-    heatmap, reach = _draw(trial, leak, culprit, (output, source))
+    heatmaps, reach = _draw(trial, leak, culprit, (output, source))
     name = culprit and (culprit.call.module or culprit.call.type)
     if culprit:
         seen += f"; the leak starts in {culprit.call.module or 'the model itself'} ({culprit.call.type})"
@@ -82,7 +84,7 @@ def _explain_leak(model: Model, case: Case, finding: Finding) -> tuple[Case, Fin
         likely=_likely(culprit, reach, case) if leak.probe.cut else None,
         passes=_passing(model, case),
         case=asdict(shrunk),
-        heatmaps=(heatmap,),
+        heatmaps=heatmaps,
     )
 
 
@@ -124,13 +126,17 @@ class _Reach:
         return f"sees {bound}{count(self.steps, 'step')} ahead at {positions}"
 
 
-def _draw(trial: Trial, leak: Leak, culprit: Culprit | None, cell: tuple[int, int]) -> tuple[Heatmap, _Reach]:
-    """Changes one block of inputs at a time. Long inputs get blocks of several steps, and the leaking step."""
+def _draw(
+    trial: Trial, leak: Leak, culprit: Culprit | None, cell: tuple[int, int]
+) -> tuple[tuple[Heatmap, ...], _Reach]:
+    """Changes one block of inputs at a time. Long inputs get wider blocks, and the leaking step."""
     model, length = trial.passes.model, trial.case.length
     declared, steps = model.declaration, np.arange(length)
     outputs = trial.unchanged(leak.probe, leak.setting).values.shape[1]
     block = -(-max(length, outputs) // CELLS[is_cheap(model, length)])
     grid = np.zeros((-(-outputs // block), -(-length // block)))
+    wrong = np.zeros_like(grid)
+    wrong[cell[0] // block, cell[1] // block] = 1
     reach = _Reach({}, sampled=block > 1)
     blocks = [(start, start + block) for start in range(0, length, block)]
     for start, end in [*blocks, *([(cell[1], cell[1] + 1)] if block > 1 else [])]:
@@ -139,6 +145,9 @@ def _draw(trial: Trial, leak: Leak, culprit: Culprit | None, cell: tuple[int, in
             continue
         amounts = np.where(gap.relative > _floor(trial, leak), gap.absolute, 0).max(axis=0)
         np.maximum.at(grid[:, start // block], np.arange(outputs) // block, amounts)
+        padded = trial.mask is not None and not trial.mask[:, start:end].any()
+        hidden = amounts if padded else amounts[: declared.guarded(start)]
+        wrong[np.flatnonzero(hidden) // block, start // block] = 1
         if culprit is None:
             horizons = {int(output): declared.horizon(output) for output in np.flatnonzero(amounts)}
         else:
@@ -150,9 +159,15 @@ def _draw(trial: Trial, leak: Leak, culprit: Culprit | None, cell: tuple[int, in
         for position, horizon in horizons.items():
             if start > horizon:
                 reach.outputs[position] = max(reach.outputs.get(position, 0), start - horizon)
-    values = tuple(tuple(float(f"{amount:.3g}") for amount in row) for row in grid)
-    title = "How far each output moves when an input changes"
-    return Heatmap(title=title, values=values, rows="output", columns="input", step=block), reach
+    picture = partial(Heatmap, rows="output", columns="input", step=block)
+    return (
+        picture(title="How far each output moves when an input changes", values=_rounded(grid)),
+        picture(title="Leaks", values=_rounded(wrong), shows="wrong"),
+    ), reach
+
+
+def _rounded(grid: Array) -> Grid:
+    return tuple(tuple(float(f"{amount:.3g}") for amount in row) for row in grid)
 
 
 def _likely(culprit: Culprit | None, reach: _Reach, case: Case) -> str | None:

@@ -11,6 +11,9 @@ from causalcheck.specs.models.model import Output
 # deep model, but 16-bit types add up in float32 and have no room for more than a few units.
 UNITS = {"float64": 4096, "float32": 1024, "float16": 8, "bfloat16": 8}
 
+# A table or a filter's spectrum that was stored in float32 moves outputs by up to this much, even in float64.
+STORED_ERROR = 8 * epsilon("float32")
+
 # This many values tell an output's typical size.
 SAMPLE = 4096
 

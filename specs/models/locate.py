@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from causalcheck.specs.dtypes import Array
-from causalcheck.specs.models.gaps import ceiling
+from causalcheck.specs.models.gaps import STORED_ERROR, ceiling
 from causalcheck.specs.models.model import Call, Inputs, Sketch
 from causalcheck.specs.models.passes import attempt
 from causalcheck.specs.models.trial import Trial
@@ -16,6 +16,8 @@ from causalcheck.specs.models.verdict import Leak
 
 State = Literal["clean", "unknown", "leaks"]
 """`unknown` has changed but has no time axis, as a pooled vector or one expert's tokens."""
+
+_Calls = dict[tuple[str, int], Call]
 
 # A module may show a leak this many times more faintly than the model's output does.
 FAINTER = 16
@@ -65,9 +67,21 @@ def locate(trial: Trial, leak: Leak) -> Culprit | None:
     )
     short = _numbered(attempt(lambda: model.trace(shorter, leak.setting)) or []) if old else {}
     exact = leak.setting.wide and model.traits.sealed
-    reader = _Reader(trial, leak, min(leak.floor, ceiling("float64")) if exact else leak.floor / FAINTER)
+    floor = min(leak.floor, ceiling("float64")) if exact else leak.floor / FAINTER
+    floor = max(floor, 4 * STORED_ERROR) if model.stores_spectra else floor
+    reader = _Reader(trial, leak, floor, _time_sizes(trial, old, short))
     entries = [reader.read(call, new[key], short.get(key), key[1]) for key, call in old.items() if key in new]
     return _descend(entries, 0)
+
+
+def _time_sizes(trial: Trial, full: _Calls, short: _Calls) -> set[int]:
+    """The sizes that time has inside the model, for arrays that the shorter pass does not have."""
+    length = trial.case.length
+    sizes = {length, trial.passes.model.declaration.guarded(length), length * trial.passes.rows}
+    for key in full.keys() & short.keys():
+        for sketch, shorter in zip(full[key].outputs, short[key].outputs, strict=False):
+            sizes |= {size for size, fewer in zip(sketch.shape, shorter.shape, strict=False) if fewer < size}
+    return {size for size in sizes if size >= length / trial.passes.model.declaration.rate - 1}
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,8 @@ class _Entry:
     inputs: State
     outputs: State
     culprit: Culprit | None
+    advances: Culprit | None
+    """Set if its output changes earlier than its input does, whatever steps their indices stand for."""
 
 
 def _descend(entries: Sequence[_Entry], depth: int) -> Culprit | None:
@@ -85,14 +101,18 @@ def _descend(entries: Sequence[_Entry], depth: int) -> Culprit | None:
         entry = entries[index]
         if entry.outputs == "clean" or _is_undone(entry, [entries[later] for later in level[place + 1 :]]):
             continue
-        inner = _descend(entries[level[place - 1] + 1 if place else 0 : index], depth + 1)
-        if inner or (entry.inputs == "clean" and entry.culprit):
-            return inner or entry.culprit
+        inside = entries[level[place - 1] + 1 if place else 0 : index]
+        if inner := _descend(inside, depth + 1):
+            return inner
+        if entry.inputs == "clean" and entry.culprit:
+            # Inside it, time may be shifted, as by a prompt that is put before the inputs.
+            shifted = (other.advances for other in inside if other.outputs == "clean" and other.advances)
+            return next(shifted, entry.culprit)
     return None
 
 
 def _is_undone(entry: _Entry, later: Sequence[_Entry]) -> bool:
-    """Whether its output goes to a module that hides the future again, as a shift after a centred filter does."""
+    """Whether a later module hides the future again, as a shift after a centred filter does."""
     takers = [
         (other, later[place + 1 :])
         for place, other in enumerate(later)
@@ -105,7 +125,7 @@ def _is_same(one: Sketch, other: Sketch) -> bool:
     return len(one.slices) == len(other.slices) and np.array_equal(one.slices[0], other.slices[0])
 
 
-def _numbered(calls: Sequence[Call]) -> dict[tuple[str, int], Call]:
+def _numbered(calls: Sequence[Call]) -> _Calls:
     seen: Counter[str] = Counter()
     numbered = {}
     for call in calls:
@@ -115,8 +135,8 @@ def _numbered(calls: Sequence[Call]) -> dict[tuple[str, int], Call]:
 
 
 def _moved(old: Sketch, new: Sketch, axis: int, floor: float) -> Array:
-    if [len(part) for part in old.slices] != [len(part) for part in new.slices]:
-        return np.ones(len(old.slices[axis]), bool)
+    if old.shape != new.shape:
+        return np.ones(old.shape[axis], bool)
     return np.abs(new.slices[axis] - old.slices[axis]) > floor * old.scale
 
 
@@ -125,6 +145,7 @@ class _Reader:
     trial: Trial
     leak: Leak
     floor: float
+    sizes: set[int]
 
     def read(self, old: Call, new: Call, short: Call | None, repeat: int) -> _Entry:
         given = self._states(old.inputs, new.inputs, short.inputs if short else ())
@@ -134,7 +155,21 @@ class _Reader:
             for index, (_, timeline) in enumerate(made)
             if timeline is not None
         )
-        return _Entry(old, _worst(given), _worst(made), next(leaking, None))
+        advances = self._advances(old, new, short, repeat)
+        return _Entry(old, _worst(given), _worst(made), next(leaking, None), advances)
+
+    def _advances(self, old: Call, new: Call, short: Call | None, repeat: int) -> Culprit | None:
+        if not (old.inputs and old.outputs and new.inputs and new.outputs):
+            return None
+        length, made = self.trial.case.length, old.outputs[0]
+        for timeline in self._timelines(made, short.outputs[0] if short and short.outputs else None):
+            axis, size = timeline.axis, made.shape[timeline.axis]
+            if size > length and size % length and old.inputs[0].shape[axis : axis + 1] == (size,):
+                before = _moved(old.inputs[0], new.inputs[0], axis, self.floor)
+                if _moved(made, new.outputs[0], axis, self.floor)[: before.argmax()].any():
+                    steps = (np.arange(size) - (size - length)).clip(0)
+                    return Culprit(replace(old, inputs=()), repeat, 0, Timeline(axis, steps), self.floor)
+        return None
 
     def _states(
         self, old: Sequence[Sketch], new: Sequence[Sketch], short: Sequence[Sketch]
@@ -150,7 +185,7 @@ class _Reader:
         if not any(_moved(old, new, axis, self.floor).any() for axis in range(len(old.slices))):
             return "clean", None
         timelines = self._timelines(old, short)
-        if not timelines or [len(part) for part in old.slices] != [len(part) for part in new.slices]:
+        if not timelines or old.shape != new.shape:
             return "unknown", None
         rate = self.trial.passes.model.declaration.rate
         # A sketch sums over the batch, so only the steps that are guarded in every row can be read.
@@ -162,13 +197,14 @@ class _Reader:
         return "leaks", timelines[0]
 
     def _timelines(self, sketch: Sketch, short: Sketch | None) -> list[Timeline]:
-        length, rows = self.trial.case.length, self.trial.passes.rows
-        sizes = [len(part) for part in sketch.slices]
-        if short is not None and len(short.slices) == len(sizes):
-            axes = [axis for axis, size in enumerate(sizes) if len(short.slices[axis]) < size]
+        length, sizes = self.trial.case.length, sketch.shape
+        if short is None or len(short.shape) != len(sizes):
+            axes = [axis for axis, size in enumerate(sizes) if size in self.sizes]
         else:
-            frames = self.trial.passes.model.declaration.guarded(length)
-            axes = [axis for axis, size in enumerate(sizes) if size in (length, frames, length * rows)]
+            axes = [axis for axis, size in enumerate(sizes) if short.shape[axis] < size]
+            if not axes and len(sizes) > 2:
+                # Both lengths may have been padded to the same number of blocks.
+                axes = [axis for axis, size in enumerate(sizes) if size >= length]
         timelines = []
         for axis in axes:
             size, index = sizes[axis], np.arange(sizes[axis])

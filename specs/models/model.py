@@ -35,7 +35,8 @@ class Setting:
     wide: bool = False
     """In float64, as far as the framework lets us override the model's own types."""
     stable: bool = False
-    """Ties in a top-k or a sort go to the lowest index."""
+    """Ties in a top-k or a sort go to the lowest index, and a token's dropout does not depend on its place
+    among an expert's tokens. Otherwise the future reshuffles both, though no output learns of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +53,8 @@ class Traits:
     """Whether a lively setting changes any weight."""
     sealed: bool
     """Whether a wide pass is known to leave no narrower arithmetic inside."""
-    spectra: bool
-    """Whether it stores complex64 values, whose rounding no wide pass can undo."""
+    constants: str
+    """The narrowest type in which it keeps a computed table, whose rounding no wide pass can undo."""
     decodes: bool
     pads: bool
     packs: bool
@@ -76,6 +77,10 @@ class Sketch:
     """For each axis, a fixed random projection of each slice along it."""
     scale: float
     """The largest finite magnitude."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.slices))
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,10 @@ class Model(Subject, Protocol):
     @property
     def memory(self) -> dict[Hashable, Any]:
         """Where the clauses keep what they learn of this model."""
+
+    @property
+    def stores_spectra(self) -> bool:
+        """Whether it keeps a filter as complex64 values, whose rounding no wide pass can undo."""
 
     def borrowed(self) -> AbstractContextManager[object]:
         """However this block ends, the model and the random state are as they were. It may be nested."""

@@ -25,6 +25,29 @@ CHEAP = 2e8
 PER_VALUE = 256
 # How many of the first cuts, and of random ones, a sample holds.
 FIRST, RANDOM = {"cheap": 4, "costly": 2}, {"cheap": 8, "costly": 2}
+# Chunk sizes that people choose, besides powers of two.
+ROUND_SIZES = (
+    *range(3, 17),
+    20,
+    24,
+    25,
+    30,
+    40,
+    48,
+    50,
+    60,
+    80,
+    96,
+    100,
+    160,
+    192,
+    200,
+    250,
+    320,
+    384,
+    500,
+    1000,
+)
 # A decoding case makes at most about this many calls.
 CALLS = {"cheap": 32, "costly": 6}
 
@@ -44,7 +67,7 @@ def is_cheap(model: Model, length: int) -> bool:
 
 def plan(model: Model, clause: Clause[Model, Case], profile: Profile, seed: int) -> list[Case]:
     own = example_length(model)
-    cases = [Case(length=own, mode=model.traits.modes[0], seed=seed)]
+    cases = [Case(length=own, mode=mode, seed=seed) for mode in model.traits.modes]
     for length in sorted({own, *model.declaration.lengths}):
         thorough = is_cheap(model, length) and profile != "quick"
         plain = Case(length=length, mode=model.traits.modes[0], thorough=thorough, seed=seed)
@@ -79,9 +102,20 @@ def _sample(model: Model, case: Case, number: int, *, wide: bool) -> tuple[int, 
     near = [
         int(np.searchsorted(every, edge)) + side for edge in edges if edge < case.length for side in sides
     ]
+    near += [int(np.searchsorted(every, edge)) for edge in _common_multiples(case.length) if cost == "cheap"]
     rng = np.random.default_rng([case.seed % 2**64, case.length, number])
     picks = {*range(FIRST[cost]), len(every) - 1, *near, *rng.integers(len(every), size=RANDOM[cost])}
     return tuple(int(every[pick]) for pick in sorted(picks) if 0 <= pick < len(every))
+
+
+def _common_multiples(length: int) -> Iterator[int]:
+    """A few positions, such that one or another is an edge for chunks of most round sizes."""
+    sizes = np.array([size for size in ROUND_SIZES if size < length])
+    positions = np.arange(1, min(length, 1 << 14))
+    while len(sizes):
+        best = int(positions[(positions[:, None] % sizes == 0).sum(axis=1).argmax()])
+        sizes = sizes[best % sizes != 0]
+        yield best
 
 
 def _decodings(model: Model, plain: Case) -> Iterator[Case]:

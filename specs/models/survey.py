@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.errors import SubjectError
+from causalcheck.specs.models.declaration import Mode
 from causalcheck.specs.models.draws import Draws, batch_axis, is_float
 from causalcheck.specs.models.gaps import ceiling, compare
 from causalcheck.specs.models.memory import remembered
@@ -17,6 +19,9 @@ from causalcheck.specs.models.passes import Passes, attempt
 Reach = Literal["past", "own step", "future"]
 """`past`: some output depends on an earlier step. `future`: none does, but some depend on later ones."""
 
+# A layer that training drops half the time is dropped this many times running once in thousands of tries.
+DROPS = 12
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -24,11 +29,26 @@ class Survey:
 
     passes: Passes
     reach: Reach
+    setting: Setting
+    """The one that showed the reach."""
 
 
 def survey(model: Model) -> Survey:
     """Raises `SubjectError` if the model has no time axis, an ambiguous one or a constant output."""
     return remembered(model, "survey", lambda: _survey(model))
+
+
+def loses_past(model: Model, mode: Mode) -> bool:
+    """Whether a model that looks only back in some mode is exactly position-wise in this one."""
+    found = survey(model)
+    if found.reach != "past" or mode == found.setting.mode:
+        return False
+    with model.borrowed():
+        # Training may drop the only layer that mixes steps.
+        for luck in range(DROPS if mode == "train" else 1):
+            if _Lines(found.passes, replace(found.setting, mode=mode), luck).in_time(earlier=True):
+                return False
+        return not _vetted(found.passes, found.setting).in_time(earlier=False)
 
 
 def _survey(model: Model) -> Survey:
@@ -41,13 +61,14 @@ def _survey(model: Model) -> Survey:
             later = ", though some depend on later ones" if reach == "future" else ""
             raise SubjectError(
                 f"has no output that depends on an earlier step along {axis}{later}, so that may not be its "
-                "time axis. Pass time_axis: 0 for [seq, batch, embed], 1 for [batch, seq, embed], -1 for Conv1d"
+                "time axis. Pass time_axis: 0 for [seq, batch, embed], 1 for [batch, seq, embed], "
+                "-1 for Conv1d"
             )
         if declared.time_axis is None:
             _rule_out_others(lines, axis, given=False)
         elif reach == "own step":
             _rule_out_others(_with_two_rows(lines) or lines, axis, given=True)
-    return Survey(passes, reach)
+    return Survey(passes, reach, lines.setting)
 
 
 def _choose_draws(model: Model) -> Passes:
@@ -56,9 +77,7 @@ def _choose_draws(model: Model) -> Passes:
     passes = Passes(model, Draws(model.example, model.declaration.axis, model.traits.vocab))
     own = model.run(model.example, setting)
     _check_length(passes, own, setting)
-    inputs = passes.draws.fresh(passes.draws.length, np.random.default_rng(0))
-    drawn = attempt(lambda: model.run(inputs, setting))
-    if drawn is not None and not np.isnan(drawn.values).any():
+    if _takes_draws(passes, setting):
         return passes
     if np.isnan(own.values).any():
         raise SubjectError("returned NaN, on the example and on random inputs, so nothing can be compared")
@@ -67,7 +86,19 @@ def _choose_draws(model: Model) -> Passes:
             "fails on random inputs, and all steps of the example are equal. "
             "Pass an example whose steps differ, or vocab= for token ids"
         )
-    return replace(passes, draws=replace(passes.draws, resample=True))
+    passes = replace(passes, draws=replace(passes.draws, resample=True))
+    if not _takes_draws(passes, setting):
+        raise SubjectError(
+            "runs on the example, but fails on random inputs and on the example's steps in another order. "
+            "Wrap it in a function that makes valid inputs of any numbers"
+        )
+    return passes
+
+
+def _takes_draws(passes: Passes, setting: Setting) -> bool:
+    inputs = passes.draws.fresh(passes.draws.length, np.random.default_rng(0))
+    drawn = attempt(lambda: passes.model.run(inputs, setting))
+    return drawn is not None and not np.isnan(drawn.values).any()
 
 
 def _check_length(passes: Passes, output: Output, setting: Setting) -> None:
@@ -89,26 +120,22 @@ def _check_length(passes: Passes, output: Output, setting: Setting) -> None:
         ):
             return
     raise SubjectError(
-        f"returned shape {output.values.shape} for {length} steps along input axis {declared.axis}, so output "
-        f"axis {declared.output_axis} is not a time axis at stride {declared.rate}. Pass time_axis, out_axis "
-        "or stride, or pick with output= an array that has one entry for each step"
+        f"returned shape {output.values.shape} for {length} steps along input axis {declared.axis}, so "
+        f"output axis {declared.output_axis} is not a time axis at stride {declared.rate}. Pass time_axis, "
+        "out_axis or stride, or pick with output= an array that has one entry for each step"
     )
 
 
 class _Lines:
     """Which way dependence runs along each axis of the first input, in one setting."""
 
-    def __init__(self, passes: Passes, setting: Setting) -> None:
+    def __init__(self, passes: Passes, setting: Setting, luck: int = 0) -> None:
         self.passes, self.setting = passes, setting
         rng = np.random.default_rng(0)
-        self.inputs = passes.draws.fresh(passes.draws.length, rng)
+        self.inputs = replace(passes.draws.fresh(passes.draws.length, rng), luck=luck)
         self.other = passes.draws.other(self.inputs, "plain", rng)
         self.output = passes.model.run(self.inputs, setting)
-        if passes.noise(self.inputs, setting, passes.arrange(self.output)) is None:
-            self.output = passes.model.run(self.inputs, setting)
-            passes.noise(self.inputs, setting, passes.arrange(self.output))
-        exact = setting.wide and passes.model.traits.sealed
-        self.floor = ceiling("float64" if exact else self.output.dtype)
+        self.floor = 0.0
 
     def moved(self, inputs: Inputs, axis: int) -> Array:
         """Which entries along an output axis move by more than rounding."""
@@ -139,7 +166,10 @@ class _Lines:
         size, entries = array.shape[axis], self.output.values.shape[output_axis]
         for cut in _splits(size):
             picked = np.expand_dims((np.arange(size) < cut) == earlier, tuple(range(1, array.ndim - axis)))
-            moved = self.moved(Inputs((np.where(picked, self.other.arrays[0], array), *rest)), output_axis)
+            mixed = Inputs((np.where(picked, self.other.arrays[0], array), *rest))
+            # A model that takes only whole steps of the example may refuse one made of two.
+            if (moved := attempt(partial(self.moved, mixed, output_axis))) is None:
+                continue
             if (moved[-(-cut * entries // size) :] if earlier else moved[: cut * entries // size]).any():
                 return True
         return False
@@ -158,6 +188,15 @@ class _Lines:
                 yield from ((axis, a) for a in free if out_shape[a] == size)
 
 
+def _vetted(passes: Passes, setting: Setting) -> _Lines:
+    """Lines that count only what neither state, chance nor rounding explains."""
+    lines = _Lines(passes, setting)
+    if passes.noise(lines.inputs, setting, passes.arrange(lines.output)) is None:
+        return _vetted(passes, setting)
+    lines.floor = ceiling("float64" if setting.wide and passes.model.traits.sealed else lines.output.dtype)
+    return lines
+
+
 def _splits(size: int) -> list[int]:
     """A split in the middle, then others that no chunk size shares with it."""
     return [cut for cut in dict.fromkeys([size // 2, 1, size - 1, size // 2 + 1]) if 0 < cut < size]
@@ -167,14 +206,14 @@ def _reach(passes: Passes) -> tuple[Reach, _Lines]:
     """Looks for the past in ever more sensitive settings, as small weights or a closed gate may hide it."""
     traits = passes.model.traits
     first = Setting(traits.modes[0])
-    lines = _Lines(passes, first)
+    lines = _vetted(passes, first)
     if lines.in_time(earlier=True):
         return "past", lines
     lively = replace(first, lively=traits.livens)
     others = [lively, replace(lively, wide=True), *(replace(lively, mode=mode) for mode in traits.modes)]
     surveyed = [lines]
     for setting in [setting for setting in dict.fromkeys(others) if setting != first]:
-        if (found := attempt(lambda s=setting: _Lines(passes, s))) is not None:  # type: ignore[misc]
+        if (found := attempt(partial(_vetted, passes, setting))) is not None:
             if found.in_time(earlier=True):
                 return "past", found
             surveyed.append(found)
@@ -195,7 +234,9 @@ def _with_two_rows(lines: _Lines) -> _Lines | None:
     if rows is None or lines.passes.rows > 1:
         return None
     doubled = Inputs(tuple(array.repeat(2, rows) for array in draws.example.arrays))
-    return attempt(lambda: _Lines(replace(lines.passes, draws=replace(draws, example=doubled)), lines.setting))
+    return attempt(
+        lambda: _vetted(replace(lines.passes, draws=replace(draws, example=doubled)), lines.setting)
+    )
 
 
 def _rule_out_others(lines: _Lines, axis_words: str, *, given: bool) -> None:

@@ -108,7 +108,7 @@ class Trial:
         return self._noise.get(setting, 0.0)
 
     def gain(self, probe: Probe) -> float:
-        """How much a probe's own values raise the rounding of a model that mixes all steps, as an FFT does."""
+        """How much a probe's values raise the rounding of a model that mixes all steps, as an FFT does."""
         return LOUDNESS if probe.style == "loud" and self.passes.draws.floats else 1.0
 
     def limit(self, probe: Probe, dtype: str) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from causalcheck.specs.dtypes import epsilon
 from causalcheck.specs.errors import SubjectError
-from causalcheck.specs.models.gaps import Gap, ceiling
+from causalcheck.specs.models.gaps import STORED_ERROR, Gap, ceiling
 from causalcheck.specs.models.memory import remarks
 from causalcheck.specs.models.model import NoRoomError, Setting
 from causalcheck.specs.models.trial import Probe, Trial
@@ -19,6 +19,8 @@ MARGIN = 16
 FLOAT64_DUST = 2e-14
 # A leak shows on nearly all of this many other inputs. A routing choice that rounding flips does not.
 REDRAWS = 6
+# An ill-conditioned model may magnify its rounding this far, and further with weights that we scaled up.
+MAGNIFIED = 1e-2
 
 
 @dataclass(frozen=True)
@@ -77,21 +79,30 @@ def _wide_gap(trial: Trial, seen: Leak) -> Gap | None:
 
 
 def _is_accident(trial: Trial, seen: Leak, *, noisy: bool) -> bool:
-    """Whether a large gap comes from a loud input's underflow, or from a choice that rounding flipped."""
-    probe, limit = seen.probe, trial.limit(seen.probe, seen.gap.dtype)
-    if probe.style == "plain" or not trial.passes.draws.floats:
-        sizes = []
-        for draw in range(1, REDRAWS + 1):
-            gap = trial.try_gap(replace(probe, draw=draw), seen.setting)
-            sizes.append(0.0 if gap is None else gap.size)
-        large = sum(size > limit for size in sizes)
-        if large >= REDRAWS - 1 or not (noisy or any(0 < size <= limit for size in sizes)):
-            return False
-        if is_systematic(trial, replace(probe, style="plain"), seen.setting, seen.gap):
-            return False
+    """Whether a large gap is rounding that was magnified or flipped a choice, or a loud input's underflow."""
+    probe, floats = seen.probe, trial.passes.draws.floats
+    underflow = probe.style == "loud" and floats
+    magnified = seen.gap.size <= MAGNIFIED or seen.setting.lively
+    if not (underflow or magnified or _is_sporadic(trial, seen, noisy=noisy)):
+        return False
     wide = _wide_gap(trial, seen)
-    dtype = "float64" if _is_sealed(trial, seen) else "float32"
-    return wide is not None and wide.size <= ceiling(dtype) * trial.gain(probe)
+    exact = _is_sealed(trial, seen) and not trial.passes.model.stores_spectra
+    if wide is None or wide.size > ceiling("float64" if exact else "float32") * trial.gain(probe):
+        return False
+    # It vanishes in float64, but so does a leak on a path that only the model's own type takes.
+    return underflow or not (
+        is_systematic(trial, replace(probe, style="plain"), seen.setting, seen.gap)
+        or (_exceeds_rounding(trial, seen, sealed=False) and not _is_sporadic(trial, seen, noisy=noisy))
+    )
+
+
+def _is_sporadic(trial: Trial, seen: Leak, *, noisy: bool) -> bool:
+    """Whether other inputs seldom show a gap this large, or often show a mere trace of rounding instead."""
+    limit = trial.limit(seen.probe, seen.gap.dtype)
+    gaps = [trial.try_gap(replace(seen.probe, draw=draw), seen.setting) for draw in range(1, REDRAWS + 1)]
+    sizes = [gap.size for gap in gaps if gap is not None]
+    large = sum(size > limit for size in sizes)
+    return large <= 1 or (large < REDRAWS - 1 and (noisy or any(0 < size <= limit for size in sizes)))
 
 
 def _is_sealed(trial: Trial, seen: Leak) -> bool:
@@ -101,6 +112,7 @@ def _is_sealed(trial: Trial, seen: Leak) -> bool:
 def _judge_faint(trial: Trial, faint: list[Leak], swallowed: list[Leak]) -> Leak | None:
     """Reruns in float64, where rounding shrinks and a leak does not."""
     model = trial.passes.model
+    sealed = _is_sealed(trial, [*faint, *swallowed][0])
     persisting: list[Leak] = []
     unexplained: list[Leak] = []
     lack = "it does not run in float64"
@@ -114,13 +126,13 @@ def _judge_faint(trial: Trial, faint: list[Leak], swallowed: list[Leak]) -> Leak
             if seen.probe.style == "plain":
                 remarks(model)[f"{lack}, so a leak below its own rounding could be missed"] = None
             unexplained += [seen] if seen.gap.size else []
-        elif gap.size > FLOAT64_DUST * trial.gain(seen.probe) and not _is_stored_error(trial, seen, gap):
+        elif gap.size > FLOAT64_DUST * trial.gain(seen.probe):
+            if _is_stored_error(trial, seen, gap):
+                faint = [other for other in faint if other is not seen]
+                continue
             persisting.append(Leak(seen.probe, replace(seen.setting, wide=True, stable=True), gap))
-            if len(persisting) == 1 and _exceeds_rounding(
-                trial, persisting[0], sealed=_is_sealed(trial, seen)
-            ):
+            if len(persisting) == 1 and _exceeds_rounding(trial, persisting[0], sealed=sealed):
                 return persisting[0]
-    sealed = _is_sealed(trial, [*faint, *swallowed][0])
     for suspects, trusted in ((persisting, sealed), (unexplained, False)):
         for seen in _worst(suspects):
             if _exceeds_rounding(trial, seen, sealed=trusted):
@@ -136,8 +148,9 @@ def _judge_faint(trial: Trial, faint: list[Leak], swallowed: list[Leak]) -> Leak
     if doubts and model.traits.sealed and not doubts[0].setting.lively:
         row, step = doubts[0].gap.worst
         raise SubjectError(
-            f"moves output {step} by {doubts[0].gap.absolute[row, step]:.1g} when hidden inputs change, which "
-            f"may be rounding or a leak. Only float64 can tell, and {lack}. Check a smaller or float64 model"
+            f"moves output {step} by {doubts[0].gap.absolute[row, step]:.1g} when hidden inputs change, "
+            f"which may be rounding or a leak. Only float64 can tell, and {lack}. "
+            "Check a smaller or float64 model"
         )
     return None
 
@@ -151,8 +164,8 @@ def _worst(suspects: list[Leak]) -> list[Leak]:
 
 def _is_stored_error(trial: Trial, seen: Leak, wide: Gap) -> bool:
     """A filter's spectrum that was stored in complex64 is acausal by its own rounding error."""
-    bound = min(seen.gap.size, 2 * epsilon("float32") * trial.gain(seen.probe))
-    return trial.passes.model.traits.spectra and wide.size <= bound
+    bound = min(4 * seen.gap.size, STORED_ERROR * trial.gain(seen.probe))
+    return wide.size <= bound and trial.passes.model.stores_spectra
 
 
 def _exceeds_rounding(trial: Trial, seen: Leak, *, sealed: bool) -> bool:

@@ -25,10 +25,13 @@ CERTAINTY = 6
 def grain(trial: Trial, probe: Probe, setting: Setting, dtype: str) -> float:
     """The model's real rounding error at the probe's float inputs, from second differences."""
     _, inputs = trial.inputs(probe)
-    centre = trial.passes.run(inputs, setting)
+    centre = trial.passes.run(inputs, setting).values.astype(np.float64)
+    # Laid on the unchanged outputs, as a gap is: loud ones would make the error seem small.
+    before = trial.unchanged(probe, setting)
     # No finer than float32, so that a cast to it inside the model shows.
     step = NUDGE * max(epsilon(dtype), epsilon("float32"))
     readings = []
+    guard = probe.guard if probe.style == "loud" else trial.real()
     # Twice, as a nudge may happen to flip a discrete choice.
     for number in range(2):
         rng = trial.rng(2, number)
@@ -37,8 +40,8 @@ def grain(trial: Trial, probe: Probe, setting: Setting, dtype: str) -> float:
         ]
         up, down = (trial.passes.run(_nudged(inputs, nudges, sign, setting), setting) for sign in (1, -1))
         with np.errstate(invalid="ignore"):
-            middle = Output(up.values.astype(np.float64) / 2 + down.values / 2, dtype)
-        readings.append(trial.between(centre, middle, trial.real()).size)
+            error = ((up.values - centre) + (down.values - centre)) / 2
+        readings.append(trial.between(before, Output(before.values + error, dtype), guard).size)
     return float(np.fmin(*readings))
 
 

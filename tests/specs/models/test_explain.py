@@ -9,7 +9,7 @@ from causalcheck.backends.models.declare import as_model
 from causalcheck.specs.models.case import Case
 from causalcheck.specs.models.clauses import future_independence
 from tests.specs.models.verdicts import finding
-from tests.specs.models.zoo import LEAKY, SOUND, WIDTH, Apply, Conv, OverTime, floats, stack
+from tests.specs.models.zoo import LEAKY, SOUND, WIDTH, Apply, Conv, OverTime, ahead, at, floats, stack
 
 
 def test_a_failure_says_how_far_the_module_sees_and_where():
@@ -21,9 +21,27 @@ def test_a_failure_says_how_far_the_module_sees_and_where():
 
 
 def test_a_failure_draws_which_inputs_each_output_depends_on():
-    (heatmap,) = finding(Conv(1, 1), floats(1, 4, WIDTH)).heatmaps
+    heatmap, leaks = finding(Conv(1, 1), floats(1, 4, WIDTH)).heatmaps
     assert (heatmap.rows, heatmap.columns) == ("output", "input")
     assert (np.array(heatmap.values) > 0).tolist() == [[1, 1, 0, 0], [1, 1, 1, 0], [0, 1, 1, 1], [0, 0, 1, 1]]
+    assert leaks.shows == "wrong"
+    assert leaks.values == ((0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1), (0, 0, 0, 0))
+
+
+def test_a_declared_lookahead_is_not_drawn_as_a_leak():
+    leaks = finding(Conv(1, 2), floats(1, 4, WIDTH), lookahead=1).heatmaps[1]
+    assert leaks.values == ((0, 0, 1, 0), (0, 0, 0, 1), (0, 0, 0, 0), (0, 0, 0, 0))
+
+
+def test_a_second_leak_changes_what_a_baseline_records():
+    def signature(*leaks, seed=0):
+        def model(x):
+            return x.cumsum(1) + sum(at(ahead(x, steps), position) for position, steps in leaks)
+
+        return finding(model, floats(), seed=seed).signature
+
+    assert signature((3, 1)) == signature((3, 1), seed=1) == "leak from output 3, 1 step ahead, at 1 cut"
+    assert len({signature((3, 1)), signature((3, 1), (9, 1)), signature((3, 2))}) == 3
 
 
 def test_a_failure_names_its_mode_and_those_that_pass():

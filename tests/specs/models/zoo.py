@@ -237,9 +237,9 @@ LEAKY = {
         lambda: nn.Sequential(FftConv(), Apply(lambda m, x: x + 1e-6 * at(x * ahead(x), 14))),
         "1.1",
     ),
-    "1e-6 beside a stored spectrum": (
-        lambda: nn.Sequential(FftConv(stored=True), Apply(lambda m, x: x + 1e-6 * at(ahead(x), 5))),
-        "1.1",
+    "1e-4 beside a stored spectrum": (
+        lambda: Apply(lambda m, x: m.conv(x) + 1e-4 * at(ahead(x), 5), conv=FftConv(stored=True)),
+        "1",
     ),
     "1e-5 in float32 alone": (
         lambda: Apply(lambda m, x: x + 1e-5 * (x.dtype == torch.float32) * at(ahead(x), 9)),
