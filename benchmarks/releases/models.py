@@ -30,6 +30,8 @@ ROWS = (
         "fail",
     ),
     Row("hf-tiny:zamba2", ("transformers==5.17.0", *OLD_HUB), "future-independence", "pass"),
+    # Zamba2 has a fault in its cache too, which this setting avoids.
+    Row("hf-tiny:zamba2+time_step_min=1e-30", ("transformers==5.17.0", *OLD_HUB), "cache-consistent", "pass"),
     Row("hf-tiny:prophetnet", CURRENT, "future-independence", "fail"),
     Row("hf-tiny:big_bird+block_size=64", CURRENT, "future-independence", "fail"),
     Row("hf-tiny:mamba", CURRENT, "cache-consistent", "fail"),
@@ -39,19 +41,18 @@ ROWS = (
 
 def main() -> int:
     """Returns 0 if each clause fails on the faulty release and passes on the mended one."""
-    # The Keras fault is in its torch backend. transformers 5.13 would fetch Mamba kernels from the hub.
-    os.environ.update(KERAS_BACKEND="torch", USE_HUB_KERNELS="NO")
+    os.environ["KERAS_BACKEND"] = "torch"  # The Keras fault is in that backend.
     table, right = [], True
     for row in ROWS:
         run = run_under(row.pins, row.subject)
         result = next(result for result in run.results if result.clause in (row.clause, "load"))
         right &= result.outcome == row.expected
-        found = result.findings[0].seen if result.findings else result.message
+        module = next((f"`{each.module}`" for each in result.findings if each.module), "")
         subject = f"`{row.subject.removeprefix('benchmarks.releases.')}`"
         table.append(
-            [subject, row.pins[0].replace("==", " "), f"`{row.clause}`", result.outcome, run.verdict, found]
+            [subject, row.pins[0].replace("==", " "), f"`{row.clause}`", result.outcome, run.verdict, module]
         )
-    print_table(["Subject", "Release", "Clause", "Outcome", "Verdict", "First finding"], table)
+    print_table(["Subject", "Release", "Clause", "Outcome", "Verdict", "Module named"], table)
     return 0 if right else 1
 
 
