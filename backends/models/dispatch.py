@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -30,9 +30,21 @@ UNSTEADY = {*RANKINGS, *DRAWS, aten.native_dropout.default, aten.rrelu_with_nois
 LOOKUPS = (aten.embedding.default, aten.index_select.default, aten.index.Tensor)
 
 
-def uncompiled() -> AbstractContextManager[object]:
+@contextmanager
+def uncompiled() -> Iterator[None]:
     """Runs what `torch.compile` wrapped as plain Python, where operators and modules can be seen."""
-    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+    with ExitStack() as stack:
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        else:
+            # Importing the compiler takes seconds, so wait until it is called, as `flex_attention` does.
+            def compile_later(*args: Any, real: Any = torch.compile, **kwargs: Any) -> Any:
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+                return real(*args, **kwargs)
+
+            stack.callback(setattr, torch, "compile", torch.compile)
+            torch.compile = compile_later
+        yield
 
 
 class _Mode(TorchDispatchMode):

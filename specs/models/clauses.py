@@ -1,6 +1,5 @@
 """What is required of a model."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import accumulate, pairwise
@@ -11,7 +10,6 @@ from causalcheck.specs.clause import clause
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.models.agreement import disagreement
 from causalcheck.specs.models.case import Case
-from causalcheck.specs.models.draws import Style
 from causalcheck.specs.models.memory import remembered
 from causalcheck.specs.models.model import Inputs, Model, Output, Setting
 from causalcheck.specs.models.plan import is_cheap
@@ -113,12 +111,11 @@ def leak_in(model: Model, case: Case) -> Leak | None:
 
     def search() -> Leak | None:
         trial = trial_for(model, case)
-        styles: Sequence[Style] = ("plain", "loud")
-        probes = [] if trial.mask is None else [Probe(~trial.mask, trial.real(), style=s) for s in styles]
-        probes += [trial.cut(cut) for cut in case.cuts]
+        padding = [] if trial.mask is None else [Probe(~trial.mask, trial.real())]
+        probes = [*padding, *map(trial.cut, case.cuts)]
         # One loud pass shows a statistic of the whole sequence. A thorough case pays for one at each cut.
-        loud = case.cuts if case.thorough else case.cuts[len(case.cuts) // 2 :][:1]
-        probes += [trial.cut(cut, "loud") for cut in loud]
+        loud = probes if case.thorough else padding or [probes[len(probes) // 2]]
+        probes += [replace(probe, style="loud") for probe in loud]
         if case.mode == "train" and case.cuts and is_cheap(model, case.length):
             # Training may take a leaking path by chance, as dropped layers and sampled chunk sizes do.
             middle = trial.cut(case.cuts[len(case.cuts) // 2])

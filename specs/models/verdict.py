@@ -21,6 +21,8 @@ FLOAT64_DUST = 2e-14
 REDRAWS = 6
 # An ill-conditioned model may magnify its rounding this far, and further with weights that we scaled up.
 MAGNIFIED = 1e-2
+# Float64 shrinks float32's rounding by 2e-9, and a leak not at all.
+SHRUNK = 1e-7
 
 
 @dataclass(frozen=True)
@@ -80,18 +82,21 @@ def _wide_gap(trial: Trial, seen: Leak) -> Gap | None:
 
 def _is_accident(trial: Trial, seen: Leak, *, noisy: bool) -> bool:
     """Whether a large gap is rounding that was magnified or flipped a choice, or a loud input's underflow."""
-    probe, floats = seen.probe, trial.passes.draws.floats
-    underflow = probe.style == "loud" and floats
+    loud = seen.probe.style == "loud" and trial.passes.draws.floats
     magnified = seen.gap.size <= MAGNIFIED or seen.setting.lively
-    if not (underflow or magnified or _is_sporadic(trial, seen, noisy=noisy)):
+    if not (loud or magnified or _is_sporadic(trial, seen, noisy=noisy)):
         return False
     wide = _wide_gap(trial, seen)
     exact = _is_sealed(trial, seen) and not trial.passes.model.stores_spectra
-    if wide is None or wide.size > ceiling("float64" if exact else "float32") * trial.gain(probe):
-        return False
+    dust = max(ceiling("float64" if exact else "float32") * trial.gain(seen.probe), SHRUNK * seen.gap.size)
+    if wide is None or wide.size > dust:
+        # Where float32 is left inside, products of loud values have rounding of any size.
+        return (
+            loud and not trial.passes.model.traits.sealed and not _exceeds_rounding(trial, seen, sealed=False)
+        )
     # It vanishes in float64, but so does a leak on a path that only the model's own type takes.
-    return underflow or not (
-        is_systematic(trial, replace(probe, style="plain"), seen.setting, seen.gap)
+    return loud or not (
+        is_systematic(trial, replace(seen.probe, style="plain"), seen.setting, seen.gap)
         or (_exceeds_rounding(trial, seen, sealed=False) and not _is_sporadic(trial, seen, noisy=noisy))
     )
 
