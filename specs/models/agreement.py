@@ -67,4 +67,5 @@ def _gap(pair: Pair, setting: Setting) -> Gap:
     if expected.values.shape[::2] != observed.values.shape[::2]:
         raise SubjectError("gives each step more values as the input grows, so lengths cannot be compared")
     steps = min(expected.values.shape[1], observed.values.shape[1])
-    return compare(*(replace(output, values=output.values[:, :steps]) for output in (expected, observed)))
+    expected, observed = (replace(each, values=each.values[:, :steps]) for each in (expected, observed))
+    return compare(expected, observed)

@@ -22,31 +22,35 @@ from causalcheck.specs.result import Finding
 CHANCES = 6
 
 
-def _runs(model: Model, case: Case) -> bool:
-    return case.mode in model.traits.modes
+def _cuts(model: Model, case: Case) -> bool:
+    return case.mode in model.traits.modes and bool(case.cuts) and case.padding is None
 
 
-@clause("future-independence", applies=lambda m, c: _runs(m, c) and bool(c.cuts) and c.padding is None)
+def _pads(model: Model, case: Case) -> bool:
+    return case.mode in model.traits.modes and model.traits.pads and case.padding is not None
+
+
+def _decodes(model: Model, case: Case) -> bool:
+    return case.mode in model.traits.modes and model.traits.decodes and bool(case.chunks)
+
+
+def _is_bare(model: Model, case: Case) -> bool:
+    return case.mode in model.traits.modes and not (case.cuts or case.chunks or case.padding)
+
+
+@clause("future-independence", applies=_cuts)
 def future_independence(model: Model, case: Case) -> Finding | None:
     """In every mode, changing the inputs from any step on leaves all earlier outputs unchanged."""
     return _leak_finding(model, case)
 
 
-@clause(
-    "padding-isolated",
-    applies=lambda m, c: _runs(m, c) and m.traits.pads and c.padding is not None,
-    needs="padding=, to say how it takes a padding mask",
-)
+@clause("padding-isolated", applies=_pads, needs="padding=, to say how it takes a padding mask")
 def padding_isolated(model: Model, case: Case) -> Finding | None:
     """Under a padding mask, no real output depends on a padded step, or on a later one."""
     return _leak_finding(model, case)
 
 
-@clause(
-    "cache-consistent",
-    applies=lambda m, c: _runs(m, c) and m.traits.decodes and bool(c.chunks),
-    needs="decode=, to say how it runs with a cache",
-)
+@clause("cache-consistent", applies=_decodes, needs="decode=, to say how it runs with a cache")
 def cache_consistent(model: Model, case: Case) -> Finding | None:
     """Decoding with a cache, by one step or by chunks, gives the outputs of the full run."""
     trial = trial_for(model, case)
@@ -74,7 +78,7 @@ def cache_consistent(model: Model, case: Case) -> Finding | None:
     )
 
 
-@clause("uses-past", applies=lambda m, c: _runs(m, c) and not (c.cuts or c.chunks or c.padding))
+@clause("uses-past", applies=_is_bare)
 def uses_past(model: Model, case: Case) -> Finding | None:
     """In every mode some output depends on an earlier step, unless the model is position-wise in all of
     them, along a given time axis."""

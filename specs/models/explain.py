@@ -68,7 +68,7 @@ def _explain_leak(model: Model, case: Case, finding: Finding) -> tuple[Case, Fin
     with suppress(SubjectError):
         culprit = locate(trial, leak)
     heatmaps, reach = _draw(trial, leak, culprit, (output, source))
-    name = culprit and (culprit.call.module or culprit.call.type)
+    name = (culprit.call.module or culprit.call.type) if culprit else None
     if culprit:
         seen += f"; the leak starts in {culprit.call.module or 'the model itself'} ({culprit.call.type})"
     if leak.probe.cut and reach.outputs:
@@ -149,7 +149,7 @@ def _draw(
         hidden = amounts if padded else amounts[: declared.guarded(start)]
         wrong[np.flatnonzero(hidden) // block, start // block] = 1
         if culprit is None:
-            horizons = {int(output): declared.horizon(output) for output in np.flatnonzero(amounts)}
+            horizons = {output: declared.horizon(output) for output in np.flatnonzero(amounts).tolist()}
         else:
             moved = culprit.moved(trial, leak, trial.inputs(probe)[1])
             horizons = {

@@ -189,7 +189,7 @@ class _Reader:
             return "unknown", None
         rate = self.trial.passes.model.declaration.rate
         # A sketch sums over the batch, so only the steps that are guarded in every row can be read.
-        guard = self.leak.probe.guard.all(axis=0)
+        guard = np.asarray(self.leak.probe.guard.all(axis=0))
         for timeline in timelines:
             outputs = np.minimum(timeline.steps * rate.denominator // rate.numerator, len(guard) - 1)
             if not _moved(old, new, timeline.axis, self.floor)[guard[outputs]].any():

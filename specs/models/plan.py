@@ -60,7 +60,7 @@ def is_cheap(model: Model, length: int) -> bool:
     """Decided by size and not by the clock, so that a seed gives the same verdict on every machine."""
     array, axis = model.example.arrays[0], model.declaration.axis
     rows = batch_axis(array, axis)
-    steps = length * (1 if rows is None else array.shape[rows]) / max(1, model.declaration.rate)
+    steps = length * (1 if rows is None else array.shape[rows]) / max(1.0, model.declaration.stride)
     values = array.size * length / example_length(model)
     return bool(model.traits.weights * steps + PER_VALUE * values <= CHEAP)
 

@@ -96,7 +96,8 @@ def _choose_draws(model: Model) -> Passes:
 
 
 def _takes_draws(passes: Passes, setting: Setting) -> bool:
-    inputs = passes.draws.fresh(passes.draws.length, np.random.default_rng(0))
+    # Not the inputs that come next, or a model that remembers its last input would seem to have no state.
+    inputs = passes.draws.fresh(passes.draws.length, np.random.default_rng(1))
     drawn = attempt(lambda: passes.model.run(inputs, setting))
     return drawn is not None and not np.isnan(drawn.values).any()
 

@@ -118,4 +118,4 @@ class Trial:
 
 def _fit(guard: Array, output: Output) -> Array:
     """The guard for an output that may have no batch axis."""
-    return guard if len(guard) == len(output.values) else guard.all(axis=0, keepdims=True)
+    return guard if len(guard) == len(output.values) else np.asarray(guard.all(axis=0, keepdims=True))

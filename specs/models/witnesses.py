@@ -42,7 +42,7 @@ def grain(trial: Trial, probe: Probe, setting: Setting, dtype: str) -> float:
         with np.errstate(invalid="ignore"):
             error = ((up.values - centre) + (down.values - centre)) / 2
         readings.append(trial.between(before, Output(before.values + error, dtype), guard).size)
-    return float(np.fmin(*readings))
+    return float(np.fmin.reduce(readings))
 
 
 def _nudged(inputs: Inputs, nudges: list[Array | int], sign: int, setting: Setting) -> Inputs:
