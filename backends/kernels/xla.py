@@ -1,5 +1,6 @@
 """Compiling JAX kernels quickly: a plan has hundreds of shapes, and most run for under a millisecond."""
 
+import math
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any
@@ -9,12 +10,17 @@ from jax.extend.core import jaxpr_as_fun
 
 Attend = Callable[..., jax.Array]
 
-# These choose how machine code is made, and leave the computation alone. They cut 200 ms a shape to 60.
-QUICK_CODEGEN = (("xla_cpu_use_fusion_emitters", False), ("xla_cpu_parallel_codegen_split_count", 1))
-# These cut that to 15 ms, and the code takes 2.5 times as long to run.
-UNOPTIMISED = (("xla_backend_optimization_level", 0), ("xla_llvm_disable_expensive_passes", True))
-# From this many logits, the calls of one case repay the optimiser.
-WORTH_OPTIMISING = 2**22
+# Each option chooses how machine code is made, leaves the computation alone, and pays below so many logits.
+QUICK_CODEGEN = (
+    # These cut 200 ms a shape to 60. With several heads, the code takes twice as long to run.
+    ("xla_cpu_use_fusion_emitters", False, 3 * 2**23),
+    ("xla_cpu_parallel_codegen_split_count", 1, math.inf),
+    # These cut that to 15 ms, and the code takes 2.5 times as long again.
+    ("xla_backend_optimization_level", 0, 2**22),
+    ("xla_llvm_disable_expensive_passes", True, 2**22),
+)
+
+Options = tuple[tuple[str, Any], ...]
 
 
 def compiled(*static: str) -> Callable[[Attend], Attend]:
@@ -26,10 +32,14 @@ def compiled(*static: str) -> Callable[[Attend], Attend]:
 
         @wraps(function)
         def call(q: jax.Array, k: jax.Array, v: jax.Array, **keywords: Any) -> jax.Array:
-            quick = q.size // q.shape[-1] * k.shape[1] < WORTH_OPTIMISING
+            logits = q.size // q.shape[-1] * k.shape[1]
+            options = _known(tuple((name, value) for name, value, most in QUICK_CODEGEN if logits < most))
+            forward = partial(_jit(function, static, options), **keywords)
+            if not isinstance(q, jax.core.Tracer):
+                return forward(q, k, v)
             # Only an outermost jit takes compiler options, so gradients are taken inside it.
-            attend = jax.custom_vjp(lambda *qkv: _jit(function, static, quick)(*qkv, **keywords))
-            attend.defvjp(partial(_jit(record, static, quick), **keywords), _jit(_pull_back, (), quick))
+            attend = jax.custom_vjp(lambda *qkv: forward(*qkv))
+            attend.defvjp(partial(_jit(record, static, options), **keywords), _jit(_pull_back, (), options))
             return attend(q, k, v)
 
         return call
@@ -67,23 +77,16 @@ def _pull_back(pullback: Any, cotangent: jax.Array) -> tuple[jax.Array, ...]:
 
 
 @cache
-def _jit(function: Callable[..., Any], static: tuple[str, ...], quick: bool) -> Callable[..., Any]:
-    return jax.jit(function, static_argnames=static, compiler_options=_known_options(quick))
+def _jit(function: Callable[..., Any], static: tuple[str, ...], options: Options) -> Callable[..., Any]:
+    return jax.jit(function, static_argnames=static, compiler_options=dict(options))
 
 
 @cache
-def _known_options(quick: bool) -> dict[str, Any]:
-    """Those of our options that this release of XLA has. They come and go without notice."""
-    options = dict(QUICK_CODEGEN + UNOPTIMISED * quick)
-    if _accepts(options):
-        return options
-    return {name: value for name, value in options.items() if _accepts({name: value})}
-
-
-def _accepts(options: dict[str, Any]) -> bool:
+def _known(options: Options) -> Options:
+    """Those of the options that this release of XLA has. They come and go without notice."""
     try:
         with jax.default_device("cpu"):
-            jax.jit(lambda: None, compiler_options=options).lower().compile()
+            jax.jit(lambda: None, compiler_options=dict(options)).lower().compile()
     except jax.errors.JaxRuntimeError:
-        return False
-    return True
+        return () if len(options) == 1 else tuple(option for option in options if _known((option,)))
+    return options
