@@ -116,7 +116,7 @@ def _binds(signature: inspect.Signature | None, args: Sequence[Any], kwargs: Map
             given = signature.bind_partial(*args, **kwargs).arguments
         except TypeError:
             return False
-        return all(
+        return not any(framework_of(given.get(name)) for name in MODE_KEYWORDS) and all(
             name in given or name in MODE_KEYWORDS or p.default is not p.empty or p.kind in _OPEN
             for name, p in signature.parameters.items()
         )

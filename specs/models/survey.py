@@ -77,29 +77,35 @@ def _choose_draws(model: Model) -> Passes:
     passes = Passes(model, Draws(model.example, model.declaration.axis, model.traits.vocab))
     own = model.run(model.example, setting)
     _check_length(passes, own, setting)
-    if _takes_draws(passes, setting):
+    if not _refusal(passes, setting):
         return passes
     if np.isnan(own.values).any():
-        raise SubjectError("returned NaN, on the example and on random inputs, so nothing can be compared")
+        raise SubjectError(
+            "returned NaN, on the example and on random inputs, and NaN cannot be compared. "
+            "If that is meant, pass a function as output= that puts a number in its place"
+        )
     if not passes.draws.varied:
         raise SubjectError(
             "fails on random inputs, and all steps of the example are equal. "
             "Pass an example whose steps differ, or vocab= for token ids"
         )
     passes = replace(passes, draws=replace(passes.draws, resample=True))
-    if not _takes_draws(passes, setting):
+    if refusal := _refusal(passes, setting):
         raise SubjectError(
-            "runs on the example, but fails on random inputs and on the example's steps in another order. "
-            "Wrap it in a function that makes valid inputs of any numbers"
+            "runs on the example, but neither on random inputs nor on the example's steps in another order. "
+            f"Wrap it in a function that makes valid inputs of any numbers. It {refusal}"
         )
     return passes
 
 
-def _takes_draws(passes: Passes, setting: Setting) -> bool:
+def _refusal(passes: Passes, setting: Setting) -> str | None:
+    """What goes wrong when the model is given drawn inputs."""
     # Not the inputs that come next, or a model that remembers its last input would seem to have no state.
     inputs = passes.draws.fresh(passes.draws.length, np.random.default_rng(1))
-    drawn = attempt(lambda: passes.model.run(inputs, setting))
-    return drawn is not None and not np.isnan(drawn.values).any()
+    try:
+        return "returned NaN" if np.isnan(passes.model.run(inputs, setting).values).any() else None
+    except SubjectError as error:
+        return str(error)
 
 
 def _check_length(passes: Passes, output: Output, setting: Setting) -> None:

@@ -1,7 +1,10 @@
 """The forms that models, examples and outputs may take, and the errors for those that they may not."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -44,7 +47,10 @@ def test_several_inputs_may_be_varied_together():
     def attend(q, k, v):
         return (q * k).cumsum(1) + ahead(v)
 
-    assert causalcheck.assert_causal(attend, (floats(),) * 3, vary=["q", "k"]).passed
+    report = causalcheck.assert_causal(attend, (floats(),) * 3, vary=["q", "k"])
+    assert "Input v was held fixed" in str(report)
+    with pytest.raises(UsageError, match=r"vary=\['q', 'k', 'v'\]"):
+        as_model(attend, (floats(),) * 3)
     assert finding(attend, (floats(),) * 3, vary=["q", "k", "v"]).key == 1
 
 
@@ -70,6 +76,7 @@ class Returned:
     [
         (lambda good, bad: {"aux": bad, "logits": good}, "aux"),
         (lambda good, bad: Returned(bad, good), "attentions"),
+        (lambda good, bad: SimpleNamespace(loss=bad.sum()[None], mean=good, aux=bad), "aux"),
         (lambda good, bad: (bad.sum(), [good], bad), 2),
         (lambda good, bad: (good, {"deep": bad}), lambda out: out[1]["deep"]),
     ],
@@ -114,10 +121,11 @@ def test_a_module_behind_a_function_is_trained_and_located(wrap):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
-def test_traced_and_compiled_modules_are_checked():
+def test_traced_compiled_and_exported_modules_are_checked():
     for prepare in (
         partial(torch.jit.trace, example_inputs=floats()),
-        partial(torch.compile, backend="eager"),
+        partial(torch.compile, backend="eager", fullgraph=True),
+        lambda module: torch.export.export(module, (floats(),)).module(),
     ):
         assert causalcheck.assert_causal(prepare(Conv(2, 0)), floats(), modes=["eval"]).passed
         assert finding(prepare(Conv(1, 1)), floats(), modes=["eval"]).key == 1
@@ -174,3 +182,43 @@ def test_a_wrong_declaration_fails_at_the_decorator(keywords, words):
 def test_a_wrong_model_or_example_gets_a_short_error(model, example, keywords, words):
     with pytest.raises(UsageError, match=words):
         as_model(model, example, **keywords)
+
+
+def test_a_compiled_module_is_located():
+    model = torch.compile(stack(Conv(1, 1)), backend="eager", fullgraph=True)
+    assert finding(model, floats(), modes=["eval"]).module == "1.conv"
+
+
+def test_a_model_may_be_the_first_in_its_process_to_compile():
+    script = """
+import causalcheck, torch
+from torch.nn.attention.flex_attention import flex_attention
+
+def attend(x):
+    return flex_attention(x, x, x, lambda score, b, h, i, j: torch.where(j <= i, score, -torch.inf))
+
+causalcheck.assert_causal(attend, torch.randn(1, 1, 4, 16), time_axis=2, modes=["eval"])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_both_parts_of_a_complex_input_are_varied():
+    spectrum = torch.complex(floats(), floats().flip(1))
+    assert causalcheck.assert_causal(lambda x: x.cumsum(1), spectrum).passed
+    assert finding(lambda x: x.cumsum(1) + ahead(x.imag), spectrum).key == 1
+
+
+def test_one_array_given_three_times_stays_one():
+    def attend(q, k, v):
+        return q.cumsum(1) + (q is k is v) * ahead(v)
+
+    assert finding(attend, (floats(),) * 3, vary=[0, 1, 2]).key == 1
+
+
+def test_a_factory_draws_the_same_weights_each_time():
+    @causalcheck.model
+    def leaky():
+        return Conv(1, 1), torch.randn(1, 4, WIDTH)
+
+    assert str(causalcheck.check(leaky)) == str(causalcheck.check(leaky))

@@ -86,3 +86,17 @@ def test_a_leaking_nnx_module_is_named_and_comes_back_as_it_was(fault, module):
     assert all(old is new for old, new in zip(leaves, jax.tree.leaves(nnx.state(model)), strict=True))
     assert (model.drop.deterministic, model.norm.use_running_average) == (True, False)
     assert nnx.Conv.__call__ is method
+
+
+def test_a_gate_is_opened_behind_jit_and_the_users_traces_keep_their_own_weights():
+    module = Linen("gate")
+    variables = module.init(jax.random.key(0), IDS, False)
+    jitted = jax.jit(lambda ids: module.apply(variables, ids, False))
+    assert finding(jitted, IDS).module == "Linen"
+    np.testing.assert_allclose(jitted(IDS), module.apply(variables, IDS, False), atol=1e-5)
+
+
+def test_a_gate_is_opened_in_variables_that_the_example_holds():
+    module = Linen("gate")
+    example = module.init(jax.random.key(0), IDS, False), IDS, False
+    assert "livelier" in finding(module.apply, example, vary=1).setting

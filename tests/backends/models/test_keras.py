@@ -24,10 +24,11 @@ def model(suspect):
 class Ahead(layers.Layer):
     def __init__(self, start, **keywords):
         super().__init__(**keywords)
-        self.gate = self.add_weight(shape=(), initializer=keras.initializers.Constant(start), trainable=not start)
+        initializer = keras.initializers.Constant(start)
+        self.gate = self.add_weight(shape=(), initializer=initializer, trainable=not start)
 
     def call(self, x):
-        return x + self.gate * keras.ops.roll(x, -1, 1) * (np.arange(6) == 2)[:, None].astype("float32")
+        return x + self.gate * keras.ops.roll(x, -1, 1) * keras.ops.one_hot([2], 6)[..., None]
 
 
 assert causalcheck.assert_causal(model(layers.LayerNormalization()), x).passed
@@ -41,6 +42,23 @@ before = [keras.ops.convert_to_numpy(variable).copy() for variable in normed.var
 found = finding(normed, x)
 assert (found.module, found.passes) == ("norm", "in eval and grad mode"), found
 assert all(np.array_equal(old, keras.ops.convert_to_numpy(new)) for old, new in zip(before, normed.variables))
+
+gated = model(Ahead(0.0))
+before = gated.predict(x, verbose=0)
+assert finding(lambda x: gated.predict(x, verbose=0), x).query == 2
+assert np.array_equal(gated.predict(x, verbose=0), before)
+
+steps, start = keras.Input((6, 4)), keras.Input((1, 4))
+pair = keras.Model([steps, start], keras.ops.cumsum(steps, 1) + start)
+assert causalcheck.assert_causal(pair, [x, x[:, :1]], vary=0).passed
+
+
+class Noisy(layers.Layer):
+    def call(self, x):
+        return keras.random.dropout(keras.ops.cumsum(x, 1), 0.2)
+
+
+assert causalcheck.assert_causal(Noisy(), x).passed
 """
 
 

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import random
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -134,3 +135,46 @@ def test_grad_mode_is_checked_whatever_mode_the_caller_is_in(context):
 def test_a_model_that_cannot_record_gradients_gets_a_verdict_that_says_so():
     report = causalcheck.assert_causal(lambda x: torch.from_numpy(x.numpy().cumsum(1)), floats())
     assert "gradients off" in report.run.subjects[0].about.notes[0]
+
+
+class Merging(nn.Linear):
+    """Adds an adapter into its weights for evaluation, and takes it out again for training."""
+
+    def train(self, mode=True):
+        if mode != self.training:
+            self.weight.data += -0.1 if mode else 0.1
+        return super().train(mode)
+
+
+def test_weights_that_a_change_of_mode_writes_to_come_back():
+    model = nn.Sequential(Merging(WIDTH, WIDTH), Attention())
+    before = model[0].weight.detach().clone()
+    assert causalcheck.assert_causal(model, floats()).passed
+    assert torch.equal(model[0].weight, before)
+
+
+def test_a_large_cache_that_only_decoding_writes_to_comes_back():
+    model = Apply(lambda m, x: x.cumsum(1))
+    model.register_buffer("cache", torch.zeros(2, 8192, WIDTH))
+
+    def decode(model, chunk, start):
+        start, end = start or 0, (start or 0) + chunk.shape[1]
+        model.cache[:, start:end] = chunk
+        return model.cache[:, :end].cumsum(1)[:, start:], end
+
+    assert causalcheck.assert_causal(model, floats(), decode=decode).passed
+    assert not model.cache.any()
+
+
+def test_state_in_slots_is_rewound():
+    @dataclass(slots=True)
+    class Delay:
+        last: float = 0.0
+
+        def __call__(self, x):
+            out, self.last = x.cumsum(1) + self.last, float(x[0, -1, 0])
+            return out
+
+    model = Delay()
+    assert causalcheck.assert_causal(model, floats().numpy()).passed
+    assert model.last == 0

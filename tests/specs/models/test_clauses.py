@@ -1,5 +1,8 @@
 """Strides, caches, padding and the observations."""
 
+import math
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
@@ -132,3 +135,28 @@ def test_dependence_on_length_is_observed_and_fails_only_if_required():
     assert readings(scaled)["length"] is False
     with pytest.raises(AssertionError, match="length"):
         causalcheck.assert_causal(scaled, floats(), require="length")
+
+
+def test_a_table_that_only_the_full_run_reads_is_no_cache_fault():
+    decays = (-0.3 * torch.arange(16)).exp()
+
+    def full(x):
+        steps = torch.arange(x.shape[1])
+        return decays[(steps[:, None] - steps).abs()].tril() @ x
+
+    def stepwise(model, chunk, state, rate=0.3):
+        outputs = []
+        for step in chunk.unbind(1):
+            state = step if state is None else math.exp(-rate) * state + step
+            outputs.append(state)
+        return torch.stack(outputs, 1), state
+
+    assert results(full, floats(), decode=stepwise)["cache-consistent"].outcome == "pass"
+    assert finding(full, floats(), "cache-consistent", decode=partial(stepwise, rate=0.30001)).kind == "cache"
+
+
+def test_the_padding_keyword_of_torchs_own_layers_is_inverted():
+    layer = nn.TransformerEncoderLayer(WIDTH, 2, 16, batch_first=True)
+    example = floats(), torch.ones(16, 16, dtype=torch.bool).triu(1)
+    found = results(layer, example, vary=0, padding="src_key_padding_mask", modes=["eval"])
+    assert found["padding-isolated"].outcome == "pass"

@@ -2,6 +2,7 @@
 
 import msgspec
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -9,7 +10,19 @@ from causalcheck.backends.models.declare import as_model
 from causalcheck.specs.models.case import Case
 from causalcheck.specs.models.clauses import future_independence
 from tests.specs.models.verdicts import finding
-from tests.specs.models.zoo import LEAKY, SOUND, WIDTH, Apply, Conv, OverTime, ahead, at, floats, stack
+from tests.specs.models.zoo import (
+    LEAKY,
+    SOUND,
+    WIDTH,
+    Apply,
+    Attention,
+    Conv,
+    OverTime,
+    ahead,
+    at,
+    floats,
+    stack,
+)
 
 
 def test_a_failure_says_how_far_the_module_sees_and_where():
@@ -90,3 +103,14 @@ def test_the_stored_case_fails_again_on_a_model_built_anew():
     case = msgspec.convert(finding(build(), floats()).case, Case)
     assert case.cuts == (10,)
     assert future_independence.check(as_model(build(), floats()), case).query == 9
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 20), (5, 0)], ids=["to a block", "by a prompt"])
+def test_a_module_is_blamed_though_time_is_padded_inside_the_model(before, after):
+    def padded(self, x):
+        length = x.shape[1]
+        return self.inner(nn.functional.pad(x, (0, 0, before, after and after - length)))[:, before:][
+            :, :length
+        ]
+
+    assert finding(Apply(padded, inner=stack(Attention(diagonal=1))), floats()).module == "inner.1"

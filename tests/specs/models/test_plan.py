@@ -1,6 +1,7 @@
 """Which cuts are tried, and what the report says of them."""
 
 import pytest
+import torch
 from torch import nn
 
 import causalcheck
@@ -43,3 +44,9 @@ def test_fuzzing_adds_cases_that_a_seed_fixes():
     model = as_model(nn.GRU(WIDTH, WIDTH, batch_first=True), floats(), decode=lambda m, x, h: m(x, h))
     assert SUITE.fuzz(model, 20, 1) == SUITE.fuzz(model, 20, 1) != SUITE.fuzz(model, 20, 2)
     assert causalcheck.check(model, fuzz=10).passed
+
+
+@pytest.mark.parametrize("size", [14, 100, 384])
+def test_a_long_example_is_cut_at_an_edge_of_chunks_of_a_round_size(size):
+    last = (torch.arange(2048) % size == size - 1)[:, None]
+    assert finding(lambda x: x.cumsum(1) + last * ahead(x), floats(1, 2048, 2)).key % size == 0

@@ -84,3 +84,17 @@ def test_an_output_that_cannot_be_judged_gets_a_clear_error(function, words, key
 def test_the_output_may_have_its_time_elsewhere():
     assert causalcheck.assert_causal(lambda x: x.cumsum(1).mT, floats(), out_axis=2).passed
     assert finding(lambda x: (x.cumsum(1) + ahead(x)).transpose(0, 1), floats(), out_axis=0).key == 1
+
+
+def test_a_past_that_one_mode_loses_fails_the_control():
+    """The fast path reads every non-zero entry of a float mask as hidden."""
+    steps = torch.arange(16)
+    alibi = nn.Transformer.generate_square_subsequent_mask(16) - 0.1 * (steps[:, None] - steps).abs()
+    layer = nn.TransformerEncoderLayer(WIDTH, 2, 16, batch_first=True)
+    found = finding(layer, (floats(), alibi), "uses-past", vary=0)
+    assert found.setting.startswith("eval mode")
+
+
+def test_a_layer_that_training_often_drops_has_not_lost_its_past():
+    model = Apply(lambda m, x: x if m.training and torch.rand(()) < 0.6 else x.cumsum(1))
+    assert causalcheck.assert_causal(model, floats()).passed

@@ -166,3 +166,22 @@ def test_a_faint_leak_that_cannot_be_widened_fails(embed):
 
     found = finding(leaky, (tokens() if embed else floats()).numpy())
     assert (found.query, found.key) == (6, 7)
+
+
+@pytest.mark.parametrize("special", [0, 2, 4999])
+def test_a_count_of_special_tokens_over_the_whole_row_fails(special):
+    table = nn.Embedding(5000, WIDTH, padding_idx=0)
+    assert finding(lambda ids: table(ids).cumsum(1) + (ids == special).sum(), tokens() + 10).query == 0
+
+
+def test_a_zero_gate_that_a_function_closes_over_is_opened():
+    closed = torch.zeros(1, requires_grad=True)
+    assert "livelier" in finding(lambda x: x.cumsum(1) + closed * ahead(x), floats()).setting
+    assert closed.item() == 0
+
+
+def test_a_model_that_refuses_every_other_input_gets_no_verdict():
+    with pytest.raises(CausalcheckError, match=r"makes valid inputs.*It returned NaN"):
+        causalcheck.assert_causal(
+            lambda times: times.diff(prepend=-times[:, :1]).sqrt(), torch.arange(16.0)[None]
+        )

@@ -2,7 +2,7 @@
 
 import torch
 from torch import nn
-from torch.nn import functional as F  # noqa: N812
+from torch.nn import functional as F
 
 WIDTH, LENGTH, VOCAB = 8, 16, 50
 
@@ -72,11 +72,12 @@ class OverTime(nn.Module):
 class Experts(nn.Module):
     """Tokens choose experts, and are batched by expert. With a capacity, experts choose tokens."""
 
-    def __init__(self, capacity=None):
+    def __init__(self, capacity=None, dropout=0.0):
         super().__init__()
         self.router, self.capacity = nn.Linear(WIDTH, 6), capacity
         self.experts = nn.ModuleList(
-            nn.Sequential(nn.Linear(WIDTH, 67), nn.GELU(), nn.Linear(67, WIDTH)) for _ in range(6)
+            nn.Sequential(nn.Linear(WIDTH, 67), nn.GELU(), nn.Dropout(dropout), nn.Linear(67, WIDTH))
+            for _ in range(6)
         )
 
     def forward(self, x):
@@ -186,7 +187,10 @@ SOUND = {
     "left-padded convolution": lambda: Conv(2, 0),
     "dropout": lambda: nn.Dropout(0.3),
     "token-choice experts": Experts,
+    "dropout inside token-choice experts": lambda: Experts(dropout=0.2),
+    "noise on negative values alone": nn.RReLU,
     "FFT convolution": FftConv,
+    "products of FFT convolutions": lambda: Apply(lambda m, x: m.conv(x * m.conv(x * x)), conv=FftConv()),
     "FFT convolution with a stored spectrum": lambda: FftConv(stored=True),
     "ties in a top-k": lambda: Apply(tied_top_k),
     "sums in a random order": lambda: Apply(shuffled_sum),
@@ -250,5 +254,10 @@ LEAKY = {
         lambda: Apply(lambda m, x: x + m.training * m.out(ahead(x)), out=zeroed(nn.Linear(WIDTH, WIDTH))),
         "1",
     ),
+    "a gate that starts at one": (
+        lambda: Apply(lambda m, x: x + (1 - m.gate) * ahead(x), gate=gate(1.0)),
+        "1",
+    ),
+    "a leak behind dropout": (lambda: Apply(lambda m, x: x + F.dropout(m.training * ahead(x), 0.5)), "1"),
     "a tiny layer scale": (lambda: Apply(lambda m, x: x + m.gate * ahead(x), gate=gate(1e-20)), "1"),
 }
