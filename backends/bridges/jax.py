@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import jax
+import numpy as np
 
 from causalcheck.backends.bridges import Pullback
 from causalcheck.backends.bridges import numpy as host
@@ -15,13 +16,17 @@ from causalcheck.specs.kernels.case import Strides
 
 ARRAY = jax.Array
 
-receive = host.receive
 dtype_of = host.dtype_of
 
 
 def send(array: Array, dtype: str | None, device: str, strides: Strides = "contiguous") -> jax.Array:
     # JAX has no views, so strides change nothing. Casting on the host saves a compilation per shape.
     return jax.device_put(host.send(array, dtype, "cpu"), _place(device))
+
+
+def receive(native: jax.Array) -> Array:
+    # An input that a kernel has donated has no values left, which is JAX's way to overwrite it.
+    return np.full(native.shape, np.nan) if native.is_deleted() else host.receive(native)
 
 
 @contextmanager

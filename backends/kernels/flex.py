@@ -50,7 +50,8 @@ def flex(library_call: Callable[..., Any]) -> Callable[..., Tensor]:
 
         blocks = create_block_mask(mask_mod, None if mask.banded else batch, None, q_len, kv_len, q.device)
         # Sizes that happen to be equal would otherwise be compiled as one, and again when they differ.
-        with shape_config.patch(use_duck_shape=False), warnings.catch_warnings():
+        apart = shape_config.patch(use_duck_shape=False)  # type: ignore[attr-defined]
+        with apart, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "flex_attention called without torch.compile")
             return library_call(q, k, v, score_mod, blocks, scale=scale, enable_gqa=heads != k.shape[1])
 

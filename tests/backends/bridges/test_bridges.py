@@ -1,11 +1,15 @@
+import jax
 import numpy as np
 import pytest
 import torch
 
 import causalcheck
 from causalcheck.backends.bridges import bridge_for
+from causalcheck.backends.declare import as_kernel
 from causalcheck.specs.dtypes import DTYPES, rounded
 from causalcheck.specs.errors import SubjectError
+from causalcheck.specs.kernels.case import Case
+from causalcheck.specs.kernels.kernel import Arrays
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -70,3 +74,10 @@ def test_a_fault_of_the_compiled_kernel_shows_after_any_number_of_compilations()
     compiled = torch.compile(attend, backend=miscompile, dynamic=False)
     report = causalcheck.check(compiled, profile="quick", clauses="rows-sum-to-one")
     assert report.run.verdict == "violated"
+
+
+def test_a_donated_input_counts_as_overwritten():
+    donating = jax.jit(lambda q, k, v: q + v, donate_argnums=0)
+    kernel = as_kernel(causalcheck.attention(framework="jax")(donating))
+    arrays = Arrays(*np.ones((3, 1, 1, 2, 64), np.float32))
+    assert kernel.overwrites(Case(q_len=2, kv_len=2), arrays) == ["q"]

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,9 +8,12 @@ import torch
 
 import causalcheck
 from causalcheck.backends import registry
+from causalcheck.backends.declare import ATTRIBUTE
+from causalcheck.backends.function import FunctionKernel
 from causalcheck.backends.kernels import flex, jax, sdpa, sdpa_lower_right
 from causalcheck.reports.files import read_results
 from causalcheck.specs.kernels.case import Case
+from causalcheck.specs.result import About
 
 ENTRIES = {entry.name: entry for entry in registry.BUILT_IN}
 OWN_PROCESS = ["keras", "keras-torch"]
@@ -27,6 +31,13 @@ def test_a_stock_backend_conforms_within_what_it_declares(name):
     outcomes = {result.outcome for result in report.results if result.clause not in MAY_FAIL.get(name, ())}
     assert outcomes - {"unsupported"} == {"pass"}, report
     assert set(ENTRIES[name].libraries) <= set(report.run.subjects[0].about.versions)
+
+
+def test_the_adapter_for_cuda_flash_conforms_on_the_cpu_flash_path():
+    declared = replace(getattr(sdpa_lower_right.cuda_flash, ATTRIBUTE), device="cpu")
+    kernel = FunctionKernel(sdpa_lower_right.cuda_flash, replace(declared, features={"scale"}), About())
+    report = causalcheck.check(kernel, profile="quick")
+    assert {result.outcome for result in report.results} == {"pass"}, report
 
 
 def test_keras_conforms_on_two_of_its_backends_in_one_run(tmp_path):
