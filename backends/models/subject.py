@@ -141,9 +141,13 @@ class ModelSubject:
             except SubjectError as error:
                 if setting.wide:
                     raise_if_out_of_room(error)
-                if not record or setting != Setting(setting.mode) or not self._never_records(setting, error):
+                if setting != Setting(setting.mode):
                     raise
-                return self._attempt(chunks, setting, body, record=False)
+                if record and self._never_records(setting, error):
+                    return self._attempt(chunks, setting, body, record=False)
+                if setting.mode != self.traits.modes[0]:
+                    error.args = (f"{error}; modes= can leave {setting.mode} mode out",)
+                raise
 
     def _never_records(self, setting: Setting, error: SubjectError) -> bool:
         """Whether the example runs only with gradients off. They then stay off, and the report says so."""

@@ -177,7 +177,7 @@ def coverage(model: Model, cases: Sequence[Case]) -> str:
     axis = f"Time axis {model.declaration.axis}, length {example_length(model):,}"
     if not any(case.cuts or case.chunks for case in cases):
         reach = survey(model).reach if not isinstance(model.memory.get("survey"), Exception) else None
-        return f"{axis}{': position-wise, as no output depends on another step' * (reach == 'own step')}."
+        return f"{axis}{': position-wise, as no output depends on an earlier step' * (reach == 'own step')}."
     parts = []
     for words, group in groupby(cases, key=lambda case: _cut_words(model, case)):
         labels = "; ".join(case.label for case in group)

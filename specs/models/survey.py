@@ -142,6 +142,7 @@ class _Lines:
         self.inputs = replace(passes.draws.fresh(passes.draws.length, rng), luck=luck)
         self.other = passes.draws.other(self.inputs, "plain", rng)
         self.output = passes.model.run(self.inputs, setting)
+        self.arranged = passes.arrange(self.output)
         self.floor = 0.0
 
     def moved(self, inputs: Inputs, axis: int) -> Array:
@@ -161,8 +162,8 @@ class _Lines:
         for cut in _splits(draws.length):
             steps = (np.arange(draws.length) < cut) == earlier
             moved = self.moved(draws.splice(self.inputs, self.other, steps[None]), declared.output_axis)
-            # The outputs whose own step lies before the cut.
-            before = declared.guarded(cut + declared.lookahead)
+            # An earlier step is one before the output's own, and a later one lies past its lookahead.
+            before = declared.guarded(cut + declared.lookahead * earlier)
             if (moved[before:] if earlier else moved[:before]).any():
                 return True
         return False
@@ -198,7 +199,7 @@ class _Lines:
 def _vetted(passes: Passes, setting: Setting) -> _Lines:
     """Lines that count only what neither state, chance nor rounding explains."""
     lines = _Lines(passes, setting)
-    if passes.noise(lines.inputs, setting, passes.arrange(lines.output)) is None:
+    if passes.noise(lines.inputs, setting, lines.arranged) is None:
         return _vetted(passes, setting)
     lines.floor = ceiling("float64" if setting.wide and passes.model.traits.sealed else lines.output.dtype)
     return lines

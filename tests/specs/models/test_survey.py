@@ -98,3 +98,17 @@ def test_a_past_that_one_mode_loses_fails_the_control():
 def test_a_layer_that_training_often_drops_has_not_lost_its_past():
     model = Apply(lambda m, x: x if m.training and torch.rand(()) < 0.6 else x.cumsum(1))
     assert causalcheck.assert_causal(model, floats()).passed
+
+
+def test_a_model_that_spends_its_whole_window_on_lookahead_does_not_run_backwards():
+    unpadded = nn.Conv1d(WIDTH, WIDTH, 3)
+    assert causalcheck.assert_causal(unpadded, floats(1, WIDTH, 20), time_axis=2, lookahead=2).passed
+
+
+@pytest.mark.parametrize(
+    ("training", "words"), [(torch.mean, "no axis 1"), (torch.linalg.inv, "modes= can leave train mode out")]
+)
+def test_a_mode_that_cannot_be_judged_gets_a_clear_error_from_each_clause(training, words):
+    found = results(Apply(lambda m, x: training(x) if m.training else x.cumsum(1)), floats())
+    assert words in found["future-independence"].message
+    assert words in found["uses-past"].message
