@@ -17,6 +17,7 @@ from causalcheck.backends.signatures import keywords_of, layers, name_of
 from causalcheck.specs.errors import UsageError, suggest
 from causalcheck.specs.kernels.case import FEATURES, Case
 from causalcheck.specs.kernels.declaration import Align, Declaration, Framework, Layout, Pattern
+from causalcheck.specs.kernels.supported import supported
 from causalcheck.specs.result import About
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -94,7 +95,8 @@ def as_kernel(function: Callable[..., Any]) -> FunctionKernel:
         versions=versions_of(declaration.framework),
         notes=assumed + keywords.notes,
     )
-    return FunctionKernel(function, declaration, about)
+    kernel = FunctionKernel(function, declaration, about)
+    return replace(kernel, about=replace(about, notes=about.notes + supported(kernel).notes))
 
 
 def versions_of(*libraries: str) -> dict[str, str]:

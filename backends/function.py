@@ -1,6 +1,6 @@
 """A declared function as a `Kernel`: arrays cross its bridge, and what comes back is checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -33,29 +33,28 @@ class FunctionKernel:
 
     def vjp(self, case: Case, arrays: Arrays, cotangent: Array) -> Gradients:
         with self._bridge.computing(case.dtype, self.declaration.device):
-            _, pullback = self._call(case, self._send(case, arrays), record=True)
-            assert pullback is not None
-            upstream = self._send_tokens(cotangent, case.dtype, case.strides)
-            with subject_call():
-                gradients = pullback(upstream)
-                for gradient in gradients:
-                    self._bridge.wait(gradient)
+            gradients = self._differentiate(case, self._send(case, arrays), cotangent)
             return Gradients(*(self._swap(self._bridge.receive(gradient)) for gradient in gradients))
 
-    def overwrites(self, case: Case, arrays: Arrays) -> list[str]:
+    def overwrites(self, case: Case, arrays: Arrays, cotangent: Array | None = None) -> list[str]:
         with self._bridge.computing(case.dtype, self.declaration.device):
             inputs = self._send(case, arrays)
             before = {name: self._bridge.receive(array) for name, array in inputs.items()}
-            self._call(case, inputs, record=case.grad)
-            return [
-                name
-                for name in inputs
-                if not np.array_equal(self._bridge.receive(inputs[name]), before[name])
-            ]
+            if cotangent is None:
+                self._call(case, inputs, record=case.grad)
+            else:
+                self._differentiate(case, inputs, cotangent)
+            return [name for name in inputs if not self._holds(inputs[name], before[name])]
 
     @cached_property
     def _bridge(self) -> Bridge:
         return bridge_for(self.declaration.framework)
+
+    def _holds(self, native: Any, values: Array) -> bool:
+        try:
+            return np.array_equal(self._bridge.receive(native), values)
+        except RuntimeError:  # JAX has deleted an array that was donated.
+            return False
 
     def _swap(self, array: Array) -> Array:
         """From the spec's layout to the function's, or back."""
@@ -65,7 +64,10 @@ class FunctionKernel:
         return self._bridge.send(self._swap(array), dtype, self.declaration.device, strides)
 
     def _send(self, case: Case, arrays: Arrays) -> dict[str, Any]:
-        inputs = {name: self._send_tokens(getattr(arrays, name), case.dtype, case.strides) for name in "qkv"}
+        inputs = {
+            name: self._send_tokens(getattr(arrays, name), case.dtype, case.strides_of(name))
+            for name in "qkv"
+        }
         for name, dtype in (("key_mask", None), ("segment_ids", None), ("bias", case.dtype)):
             if (array := getattr(arrays, name)) is not None:
                 inputs[name] = self._bridge.send(array, dtype, self.declaration.device)
@@ -79,6 +81,16 @@ class FunctionKernel:
             output, pullback = self._bridge.record(attend, qkv) if record else (attend(*qkv), None)
             self._bridge.wait(output)
         return output, pullback
+
+    def _differentiate(self, case: Case, inputs: dict[str, Any], cotangent: Array) -> Sequence[Any]:
+        _, pullback = self._call(case, inputs, record=True)
+        assert pullback is not None
+        upstream = self._send_tokens(cotangent, case.dtype, case.strides_of("q"))
+        with subject_call():
+            gradients = pullback(upstream)
+            for gradient in gradients:
+                self._bridge.wait(gradient)
+        return gradients
 
     def _attend(self, dtype: str, keywords: dict[str, Any], q: Any, k: Any, v: Any) -> Any:
         shape, framework = tuple(q.shape), self.declaration.framework

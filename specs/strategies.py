@@ -95,7 +95,7 @@ def _cases(draw: st.DrawFn, declared: Declaration, max_len: int) -> Case:
         segments=feature("segment_ids", range(1, 9)) if q_len == kv_len else None,
         softcap=feature("softcap", (30.0, 5.0, 50.0)),
         bias=feature("bias", ("shared", "per_batch")),
-        strides=one_of(("contiguous", "transposed", "sliced")),
+        strides=one_of(("contiguous", "transposed", "sliced", "mixed")),
         grad=declared.grad and draw(st.booleans()),
         seed=one_of(range(16)),
     )

@@ -9,7 +9,7 @@ from causalcheck.specs.errors import UsageError, suggest
 
 Padding = Literal["left", "right", "holes", "empty"]
 Bias = Literal["shared", "per_batch"]
-Strides = Literal["contiguous", "transposed", "sliced"]
+Strides = Literal["contiguous", "transposed", "sliced", "mixed"]
 
 FEATURES = {
     "scale": "scale",
@@ -55,7 +55,8 @@ class Case:
     softcap: float | None = None
     bias: Bias | None = None
     strides: Strides = "contiguous"
-    """`transposed` swaps heads and tokens in memory. `sliced` cuts q, k and v out of wider buffers."""
+    """`transposed` swaps heads and tokens in memory. `sliced` cuts q, k and v out of wider buffers.
+    With `mixed`, q is transposed, k contiguous and v sliced."""
     grad: bool = False
     """Whether the call is recorded for a backward pass."""
     seed: int = 0
@@ -101,6 +102,11 @@ class Case:
     def features(self) -> tuple[str, ...]:
         """The keywords that the kernel is given."""
         return tuple(keyword for keyword, name in FEATURES.items() if getattr(self, name) is not None)
+
+    def strides_of(self, name: str) -> Strides:
+        """How q, k or v lies in memory: never `mixed`."""
+        mixed: dict[str, Strides] = {"q": "transposed", "k": "contiguous", "v": "sliced"}
+        return mixed[name] if self.strides == "mixed" else self.strides
 
     @property
     def label(self) -> str:

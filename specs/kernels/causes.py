@@ -39,6 +39,9 @@ SOUND = 0.25
 # A fill nearer to 0 than this cannot be told from a mask that is missing.
 SHALLOWEST_FILL = 3
 
+# A lone key that is not the first of its multiples is often a multiple of a smaller tile by chance.
+USUAL_TILE = 64
+
 # The sorts of finding that come from a step of decoding, and the queries in such a step.
 STEPS = {"step": 1, "chunk": 2}
 
@@ -157,7 +160,7 @@ def _from_cell(kernel: Kernel, clause: str, case: Case, finding: Finding) -> str
         return None
     key, tile = finding.key, finding.key & -finding.key
     ahead = key - visibility(kernel, case).position[finding.query]
-    at_edge = tile >= SMALLEST_TILE and ahead == (finding.kind == "leak")
+    at_edge = tile >= (SMALLEST_TILE if key == tile else USUAL_TILE) and ahead == (finding.kind == "leak")
     wrong_cells = 1
     if clause != "gradients" and case.length <= DENSE_LIMIT:
         longer = next(_telling_cases(kernel, case), case) if at_edge else case

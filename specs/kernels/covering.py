@@ -41,7 +41,7 @@ class Packer:
             if any(wish.items() <= grant.fixed.items() for grant in packed):
                 continue
             for index, (_, fixed, _) in enumerate(packed):
-                if fixed.items() <= (fixed | wish).items() and (merged := self._grant(fixed | wish, 0)):
+                if fixed.items() <= (fixed | wish).items() and (merged := self.grant(fixed | wish, 0)):
                     packed[index] = merged
                     break
             else:
@@ -51,9 +51,10 @@ class Packer:
     def each(self, wishes: Iterable[Wish]) -> list[Grant]:
         """A case of its own for each wish. If the kernel refuses the plainest, open settings are varied."""
         changes = 2 if self.kernel.declaration.supports else 1
-        return [grant for wish in wishes if (grant := self._grant(wish, changes))]
+        return [grant for wish in wishes if (grant := self.grant(wish, changes))]
 
-    def _grant(self, wish: Wish, most_changes: int) -> Grant | None:
+    def grant(self, wish: Wish, most_changes: int) -> Grant | None:
+        """The plainest case for a wish, in which at most this many open settings leave their default."""
         defaults = {name: values[0] for name, values in self.choices.items()}
         for change in self._changes(wish, most_changes):
             settings = defaults | change | wish

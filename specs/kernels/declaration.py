@@ -60,7 +60,7 @@ class Declaration:
         if self.supports is not None and not callable(self.supports):
             raise UsageError("supports must be a function that takes a case and returns True or False.")
         if self.pattern is not None:
-            _try_pattern(self.pattern)
+            allowed(self.pattern, np.arange(3), np.arange(4))
 
     def admits(self, case: Case) -> bool:
         """Whether the case lies within all that is declared."""
@@ -91,6 +91,18 @@ class Declaration:
         return tuple(ordered)
 
 
+def allowed(pattern: Pattern, positions: Array, keys: Array) -> Array:
+    """A pattern's booleans, as `[query, key]`."""
+    advice = "It must take index arrays i and j and return booleans, as in `(j <= i) | (j < 4)`."
+    try:
+        cells = np.broadcast_to(pattern(positions[:, None], keys[None]), (len(positions), len(keys)))
+    except Exception as error:
+        raise UsageError(f"pattern raised {type(error).__name__}: {error}. {advice}") from error
+    if cells.dtype != bool:
+        raise UsageError(f"pattern returned {cells.dtype}. {advice}")
+    return cells
+
+
 def _choose(name: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise UsageError(f"{value!r} is not valid for {name}. {suggest(str(value), map(repr, choices))}")
@@ -99,14 +111,3 @@ def _choose(name: str, value: object, choices: Sequence[str]) -> None:
 def _count(name: str, value: object) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or value < 1:
         raise UsageError(f"{name} takes positive whole numbers, not {value!r}.")
-
-
-def _try_pattern(pattern: Pattern) -> None:
-    advice = "It must take index arrays i and j and return booleans, as in `(j <= i) | (j < 4)`."
-    try:
-        cells = np.asarray(pattern(np.arange(3)[:, None], np.arange(4)[None]))
-        np.broadcast_to(cells, (3, 4))
-    except Exception as error:
-        raise UsageError(f"pattern raised {type(error).__name__}: {error}. {advice}") from error
-    if cells.dtype != bool:
-        raise UsageError(f"pattern returned {cells.dtype}. {advice}")

@@ -19,6 +19,9 @@ POOL = 262_147
 PADDED_SHARES = (0.3, 0.55, 0.0)
 HOLE_SHARE = 0.25
 
+# With more segments than this, one starts with a tile. With fewer, they are left to cross every tile's edge.
+FEW_SEGMENTS = 3
+
 # Multiplies successive queries, so that one call has both flat and sharply peaked rows.
 QUERY_GAINS = (1, 1, 4, 1, 1, 16, 1, 2)
 
@@ -93,8 +96,7 @@ def masks(case: Case) -> tuple[Array | None, Array | None]:
     starts = np.zeros((case.batch, case.kv_len), bool)
     for row in starts:
         edges = 1 + rng.permutation(case.kv_len - 1)
-        if (case.segments or 0) > 2:
-            # One segment starts with a tile.
+        if (case.segments or 0) > FEW_SEGMENTS:
             edges = edges[np.argsort(edges != tile_edge(2 * case.kv_len // 3), kind="stable")]
         row[edges[: (case.segments or 1) - 1]] = True
     return _key_mask(case, rng, starts), starts.cumsum(-1) if case.segments else None

@@ -42,5 +42,5 @@ class Kernel(Subject, Protocol):
     def vjp(self, case: Case, arrays: Arrays, cotangent: Array) -> Gradients:
         """The gradients of `sum(output · cotangent)`."""
 
-    def overwrites(self, case: Case, arrays: Arrays) -> list[str]:
-        """The names of the inputs that one call leaves changed."""
+    def overwrites(self, case: Case, arrays: Arrays, cotangent: Array | None = None) -> list[str]:
+        """The names of the inputs that one call changes. A cotangent adds the backward pass."""

@@ -8,7 +8,8 @@ from causalcheck.specs.kernels.case import CHEAP, DENSE_LIMIT, PADDING_WORDS, Ca
 from causalcheck.specs.kernels.covering import Packer, Wish
 from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.memo import shared
-from causalcheck.specs.kernels.wishes import LONGEST, Wishes
+from causalcheck.specs.kernels.settings import LONGEST
+from causalcheck.specs.kernels.supported import supported
 from causalcheck.specs.kernels.wording import counted
 from causalcheck.specs.result import Profile
 
@@ -46,7 +47,8 @@ def plan(kernel: Kernel, clause: Clause[Kernel, Case], profile: Profile, seed: i
 @shared
 def whole_plan(kernel: Kernel, profile: Profile) -> Plan:
     """Every case of a profile, which includes those of each smaller one."""
-    wishes = Wishes(kernel.declaration)
+    if (wishes := supported(kernel).wishes) is None:
+        return Plan([], frozenset(), [])
     quick, full = (Packer(kernel, wishes.choices, LONGEST[name]) for name in ("quick", profile))
     packed = quick.pack(wishes.quick())
     key_cases = _each(quick, wishes.key(LONGEST["quick"]))

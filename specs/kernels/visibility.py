@@ -7,7 +7,7 @@ import numpy as np
 
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.kernels.case import Case
-from causalcheck.specs.kernels.declaration import Align, Pattern
+from causalcheck.specs.kernels.declaration import Align, Pattern, allowed
 from causalcheck.specs.kernels.inputs import masks
 from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.memo import shared
@@ -81,7 +81,7 @@ class Visibility:
         visible = (self.start[:, queries, None] <= j) & (j < self.stop[:, queries, None])
         visible &= self.real[:, None, keys]
         if self.pattern is not None:
-            visible &= np.asarray(self.pattern(self.position[queries, None], j[None]))
+            visible &= allowed(self.pattern, self.position[queries], j)
         return visible
 
     def row(self, batch: int, query: int) -> Array:
@@ -172,7 +172,7 @@ def _runs(pattern: Pattern, q_len: int, kv_len: int, offset: int) -> tuple[Array
     for rows in _row_blocks(q_len, kv_len):
         queries = np.arange(q_len)[rows]
         padded = np.zeros((len(queries), kv_len + 2), bool)
-        padded[:, 1:-1] = pattern(queries[:, None] + offset, np.arange(kv_len)[None])
+        padded[:, 1:-1] = allowed(pattern, queries + offset, np.arange(kv_len))
         row, edge = np.divmod(np.flatnonzero(padded[:, 1:] != padded[:, :-1]), kv_len + 1)
         row = row[::2]
         run = np.arange(len(row)) - np.searchsorted(row, row)

@@ -5,98 +5,51 @@ from itertools import combinations, cycle, product
 from typing import Any
 
 from causalcheck.specs.dtypes import DTYPES
-from causalcheck.specs.kernels.case import DENSE_LIMIT, FEATURES
+from causalcheck.specs.kernels import settings
+from causalcheck.specs.kernels.case import FEATURES
 from causalcheck.specs.kernels.covering import Wish
 from causalcheck.specs.kernels.declaration import Declaration
-from causalcheck.specs.result import Profile
-
-LONGEST: dict[Profile, int] = {"quick": 257, "standard": DENSE_LIMIT, "long": 131_072}
-
-Features = tuple[tuple[str, Any], ...]
-
-# The usual setting of each feature. A window is a share of the length, and lies on no tile's edge.
-USUAL: Features = (
-    ("scale", 0.2),
-    ("window", lambda length: max(2, length * 2 // 7)),
-    ("padding", "holes"),
-    ("segments", 3),
-    ("softcap", 20.0),
-    ("bias", "per_batch"),
-)
-LEFT_PADDING = ("padding", "left")
-RIGHT_PADDING = ("padding", "right")
-
-# Settings at which a kernel may take a short cut, or a mask may come to nothing.
-UNUSUAL: Features = (
-    ("scale", 1.0),
-    ("scale", 0.03),
-    ("window", 1),
-    ("window", 2),
-    ("window", lambda length: max(1, length - 1)),
-    ("window", lambda length: length + 3),
-    RIGHT_PADDING,
-    ("padding", "empty"),
-    ("segments", 1),
-    ("segments", 12),
-    ("segments", lambda length: length),
-    ("softcap", 2.0),
-    ("bias", "shared"),
-)
-
-# Settings that let a kernel skip whole tiles, or that need more than 8 bits for a segment's id.
-WHOLE_TILES: Features = (
-    LEFT_PADDING,
-    RIGHT_PADDING,
-    ("segments", 5),
-    ("segments", lambda length: length // 2),
-)
-
-# Windows and lengths that end on a tile's edge, beside it or halfway to it, and are no power of two ± 1.
-SHORT_WINDOWS = (3, 16, 17, 63, 64, 65, 128, 129)
-LONG_WINDOWS = (256, 257, 512)
-SHORT_LENGTHS = (24, 48, 96, 100, 192, 200)
-LONG_LENGTHS = (320, 384, 600, 768, 1000, 1536, 2500)
-
-# (q_len, kv_len): inside one tile, over several with a ragged end, and whole tiles.
-SQUARES = ((37, 37), (150, 150), (128, 128))
-# One token, a short and a long chunk, and more queries than keys; then the edges of each.
-OBLONGS = ((1, 150), (5, 37), (70, 150), (37, 21))
-MORE_OBLONGS = ((1, 2), (2, 3), (3, 1), (2, 65), (64, 256), (128, 129), (257, 128), (113, 203))
-LONG_OBLONGS = ((1, 512), (3, 799), (8, 1024), (16, 2049), (127, 513), (256, 512), (1023, 1024), (2, 4097))
-
-# (batch, heads, kv_heads), and head sizes. The first few meet every other setting, and the rest come once.
-HEADS = ((1, 1, 1), (2, 2, 2), (2, 4, 2))
-MORE_HEADS = ((3, 3, 3), (1, 6, 1), (9, 1, 1), (1, 33, 33), (1, 18, 6), (1, 32, 4))
-HEAD_DIMS = (64, 128, 32, 40, 7)
-MORE_HEAD_DIMS = (256, 16, 80, 96, 8, 33, 1, 3, 48, 160, 192)
+from causalcheck.specs.kernels.settings import Features, Heads
 
 
 class Wishes:
     """What to try on a kernel with this declaration. Each profile adds to the one before."""
 
-    def __init__(self, declared: Declaration) -> None:
+    def __init__(
+        self,
+        declared: Declaration,
+        heads: Sequence[Heads] = settings.HEADS,
+        usual: Features = settings.USUAL,
+        spare_heads: Sequence[Heads] = (),
+    ) -> None:
+        """`spare_heads` are those that some other setting needs beside it."""
         self.fields = {FEATURES[keyword] for keyword in declared.features}
-        self.usual = self._declared(USUAL)
-        self.alone = [(setting,) for setting in self._declared((*USUAL, LEFT_PADDING))]
+        self.usual = self._declared(usual)
+        self.alone = [(setting,) for setting in self._declared((*usual, settings.LEFT_PADDING))]
         self.pairs = list(combinations(self.usual, 2))
         self.dtypes = [dtype for dtype in DTYPES if dtype in declared.dtypes]
         # Float64 is slow on all hardware, so few long cases take it.
         self.fast_dtypes = [dtype for dtype in self.dtypes if dtype != "float64"] or self.dtypes
         # JAX has no views, and compiles anew for each case.
-        views = ("contiguous",) * 2 if declared.framework == "jax" else ("transposed", "sliced")
-        self.transposed, self.sliced = views
-        self.oblongs = OBLONGS if declared.align else ()
+        views = ("contiguous",) * 3 if declared.framework == "jax" else ("transposed", "sliced", "mixed")
+        self.transposed, self.sliced, _ = views
+        self.oblongs = settings.OBLONGS if declared.align else ()
         self.heads, self.more_heads = (
             [sizes for sizes in group if declared.gqa or sizes[1] == sizes[2]]
-            for group in (HEADS, MORE_HEADS)
+            for group in (heads, settings.MORE_HEADS)
         )
+        self.spare_heads = spare_heads
         self.two = (2, 1 if declared.gqa else 2)
-        sizes = [size for size in (*HEAD_DIMS, *MORE_HEAD_DIMS) if size in (declared.head_dims or [size])]
+        sizes = [
+            size
+            for size in (*settings.HEAD_DIMS, *settings.MORE_HEAD_DIMS)
+            if size in (declared.head_dims or [size])
+        ]
         self.head_dims = sizes + [size for size in declared.head_dims or () if size not in sizes]
         self.backward: list[Wish] = [{"grad": True, "backward": True}] if declared.grad else []
         self.contexts: list[list[Wish]] = [
-            [{"shape": shape} for shape in (*SQUARES, *self.oblongs)],
-            [{"head_dim": size} for size in self.head_dims[: len(HEAD_DIMS)]],
+            [{"shape": shape} for shape in (*settings.SQUARES, *self.oblongs)],
+            [{"head_dim": size} for size in self.head_dims[: len(settings.HEAD_DIMS)]],
             [{"dtype": dtype} for dtype in self.dtypes],
             [{"heads": sizes} for sizes in self.heads],
             [{"strides": strides} for strides in dict.fromkeys(("contiguous", *views))],
@@ -107,8 +60,8 @@ class Wishes:
     def choices(self) -> dict[str, Sequence[Any]]:
         """What a setting may be where no wish fixes it, the default first."""
         return {
-            "heads": [*self.heads, *self.more_heads[:2]],
-            "shape": [*SQUARES, *self.oblongs],
+            "heads": list(dict.fromkeys([*self.heads, *self.more_heads[:2], *self.spare_heads])),
+            "shape": [*settings.SQUARES, *self.oblongs],
             "head_dim": self.head_dims,
             "dtype": self.dtypes,
             "features": [(), *self.alone, self.usual],
@@ -144,37 +97,49 @@ class Wishes:
         # Without features, as a feature often takes a kernel off its fast path.
         for one, other in combinations(self.contexts, 2):
             yield from ({"features": ()} | first | second for first, second in product(one, other))
-        yield from (_square(length) for length in (*_around_powers(1, 6), *SHORT_LENGTHS))
+        yield from (_square(length) for length in (*_around_powers(1, 6), *settings.SHORT_LENGTHS))
         yield from ({"features": (), "head_dim": size} for size in self.head_dims)
-        yield from ({"features": (), "heads": sizes, "shape": SQUARES[0]} for sizes in self.more_heads)
-        yield from ({"features": (), "shape": shape} for shape in MORE_OBLONGS if self.oblongs)
+        yield from (
+            {"features": (), "heads": sizes, "shape": settings.SQUARES[0]} for sizes in self.more_heads
+        )
+        yield from ({"features": (), "shape": shape} for shape in settings.MORE_OBLONGS if self.oblongs)
 
         pairs = (*self.pairs, *self._beside_padding())
         yield from ({"features": pair, "heads": self.heads[1]} for pair in pairs)
         yield from ({"features": pair} | wish for pair in self.pairs for wish in self.backward)
-        yield from ({"features": (setting,), "heads": self.heads[1]} for setting in self._declared(UNUSUAL))
-        yield from (_square(257, features=(window,)) for window in self._windows(SHORT_WINDOWS))
+        yield from (
+            {"features": (setting,), "heads": self.heads[1]} for setting in self._declared(settings.UNUSUAL)
+        )
+        yield from (_square(257, features=(window,)) for window in self._windows(settings.SHORT_WINDOWS))
+        yield from (
+            {"features": (setting,), "dtype": dtype} | wish
+            for setting, dtype, wish in product(
+                self._declared((settings.LOW_SOFTCAP,)), self.dtypes, self.backward
+            )
+        )
         yield from (_square(3, features=features, heads=self.heads[1]) for features in self.alone)
         yield from (
-            {"features": self.usual, "head_dim": size} for size in self.head_dims[: len(HEAD_DIMS) + 3]
+            {"features": self.usual, "head_dim": size}
+            for size in self.head_dims[: len(settings.HEAD_DIMS) + 3]
         )
         yield from (
-            {"features": self.usual, "heads": sizes, "shape": SQUARES[0]} for sizes in self.more_heads
+            {"features": self.usual, "heads": sizes, "shape": settings.SQUARES[0]}
+            for sizes in self.more_heads
         )
-        for setting in self._declared(UNUSUAL) if self.oblongs else ():
+        for setting in self._declared(settings.UNUSUAL) if self.oblongs else ():
             if setting[0] in ("window", "padding"):
                 yield {"features": (setting,), "shape": (70, 150)}
         if self.backward:
             # Rows with no visible key rule out a backward pass, but not the forward pass in grad mode.
-            yield {"features": self._declared((LEFT_PADDING,)), "grad": True}
+            yield {"features": self._declared((settings.LEFT_PADDING,)), "grad": True}
             yield from ({"features": (), "shape": shape, "grad": True} for shape in self.oblongs)
 
     def standard(self) -> Iterator[Wish]:
         """Both sides of each power of two, and each setting and each pair of features at a long length."""
-        top, dtypes = LONGEST["standard"], cycle(self.fast_dtypes)
+        top, dtypes = settings.LONGEST["standard"], cycle(self.fast_dtypes)
 
-        def square(length: int, **settings: Any) -> Wish:
-            return _square(length, dtype=next(dtypes), **settings)
+        def square(length: int, **others: Any) -> Wish:
+            return _square(length, dtype=next(dtypes), **others)
 
         contexts: dict[int, Wish] = {
             4096: {"heads": (1, *self.two), "head_dim": self._near(32), "strides": self.transposed},
@@ -187,20 +152,24 @@ class Wishes:
             600: {"heads": (5, 1, 1), "head_dim": self._near(256)},
             320: {"heads": (2, 9, 9), "head_dim": self._near(96)},
         }
-        lengths = (*_around_powers(7, 12), *LONG_LENGTHS)
+        lengths = (*_around_powers(7, 12), *settings.LONG_LENGTHS)
         yield from (square(length, **contexts.get(length, {})) for length in lengths)
         yield from (square(top, features=features) for features in self.alone)
         yield from (square(1025, features=pair) for pair in self.pairs)
-        yield from (square(1024, features=(window,)) for window in self._windows(LONG_WINDOWS))
+        yield from (square(1024, features=(window,)) for window in self._windows(settings.LONG_WINDOWS))
         yield from (square(2049, features=(window,)) for window in self._windows([2048]))
-        yield from (square(640, features=(each,), heads=(2, 1, 1)) for each in self._declared(WHOLE_TILES))
+        yield from (
+            square(640, features=(each,), heads=(2, 1, 1)) for each in self._declared(settings.WHOLE_TILES)
+        )
         if self.pairs:
             yield square(top, features=self.usual)
         if self.oblongs:
             yield from (
                 _square(top, shape=(1, top), dtype=dtype, heads=self.heads[-1]) for dtype in self.dtypes
             )
-            yield from (square(top, shape=shape) for shape in (*LONG_OBLONGS, (1024, top), (top, 300)))
+            yield from (
+                square(top, shape=shape) for shape in (*settings.LONG_OBLONGS, (1024, top), (top, 300))
+            )
             for features, q_len in zip([*self.alone, self._unpacked()], cycle((130, 3, 1))):
                 yield square(top, shape=(q_len, top), features=features)
         for wish in self.backward:
@@ -219,7 +188,7 @@ class Wishes:
 
     def long(self) -> Iterator[Wish]:
         """Past 2¹⁵ and 2¹⁶, where an index overflows. A bias would need an n×n array."""
-        top, dtypes = LONGEST["long"], cycle(self.fast_dtypes)
+        top, dtypes = settings.LONGEST["long"], cycle(self.fast_dtypes)
         unbiased = tuple(setting for setting in self.usual if setting[0] != "bias")
         yield from (_square(length, dtype=next(dtypes)) for length in (8193, 16_385, 32_769, 65_537))
         yield from (_square(top, dtype=dtype) for dtype in self.dtypes)
@@ -231,28 +200,28 @@ class Wishes:
         )
         yield from (_square(32_769, dtype=next(dtypes)) | wish for wish in self.backward)
 
-    def _declared(self, settings: Features) -> Features:
-        return tuple(setting for setting in settings if setting[0] in self.fields)
+    def _declared(self, features: Features) -> Features:
+        return tuple(setting for setting in features if setting[0] in self.fields)
 
     def _beside_padding(self) -> Iterator[Features]:
         """Padding at an end, with each feature that hides keys or moves logits by their place."""
         others = [setting for setting in self.usual if setting[0] in ("window", "segments", "bias")]
-        return product(others, self._declared((LEFT_PADDING, RIGHT_PADDING)))
+        return product(others, self._declared((settings.LEFT_PADDING, settings.RIGHT_PADDING)))
 
     def _windows(self, sizes: Sequence[int]) -> Features:
         return self._declared(tuple(("window", size) for size in sizes))
 
     def _unpacked(self) -> Features:
         """All the features of batched decoding: left padding, and no segments."""
-        kept = (setting for setting in USUAL if setting[0] not in ("segments", "padding"))
-        return self._declared((*kept, LEFT_PADDING))
+        kept = (setting for setting in self.usual if setting[0] not in ("segments", "padding"))
+        return self._declared((*kept, settings.LEFT_PADDING))
 
     def _near(self, head_dim: int) -> int:
         return min(self.head_dims, key=lambda size: abs(size - head_dim))
 
 
-def _square(length: int, **settings: Any) -> Wish:
-    return {"shape": (length, length), "features": (), **settings}
+def _square(length: int, **others: Any) -> Wish:
+    return {"shape": (length, length), "features": (), **others}
 
 
 def _around_powers(first: int, last: int) -> list[int]:

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -30,6 +31,17 @@ def test_an_output_that_is_not_finite_passes_no_clause(value):
         "fail",
         "error",
     }
+
+
+def test_a_kernel_with_no_softmax_that_returns_zeros_gets_no_verdict():
+    kernel = Tiled(finish=lambda call, output: 0 * output).declared(softmax=False)
+    assert causalcheck.check(kernel, profile="quick").run.verdict == "no verdict"
+
+
+def test_a_jax_kernel_that_donates_an_input_fails_isolation():
+    donating = jax.jit(lambda q, k, v: q + v, donate_argnums=0)
+    kernel = causalcheck.attention(framework="jax", max_len=2, head_dims=[8])(donating)
+    assert "donates its input q" in first_failure(as_kernel(kernel), "isolation")[1].seen
 
 
 def test_every_clause_has_a_fault_to_catch():

@@ -70,6 +70,7 @@ CORRECT = {
     "one-batch-row": Tiled().declared(
         "key_mask", supports=lambda case: case.batch == 1 and case.padding != "holes", max_len=100
     ),
+    "eight-heads": Tiled().declared(supports=lambda case: case.heads == 8, max_len=65),
     "float64": Tiled().declared("softcap", dtypes=["float64"], grad=True, max_len=129),
     "jax": Tiled().declared(framework="jax", dtypes=BFLOAT16, grad=True, max_len=129),
     # Dense kernels.

@@ -9,7 +9,7 @@ from causalcheck.specs.kernels.case import Case
 from causalcheck.specs.kernels.clauses.scope import has_gradients
 from causalcheck.specs.kernels.inputs import normal, q_shape, random_inputs
 from causalcheck.specs.kernels.kernel import Kernel
-from causalcheck.specs.kernels.probes import future, gradient
+from causalcheck.specs.kernels.probes import fill, future, gradient
 from causalcheck.specs.kernels.reference import Reference
 from causalcheck.specs.kernels.rounding import excess
 from causalcheck.specs.kernels.visibility import visibility
@@ -37,7 +37,9 @@ def gradients(kernel: Kernel, case: Case) -> Finding | None:
     named, unnamed = _checksum(kernel, case) if case.head_dim >= gradient.SMALLEST_HEAD else (None, None)
     if named or case.length > RANDOM_UP_TO:
         return named or unnamed
-    return _to_hidden(kernel, case) or _on_random_inputs(kernel, case) or unnamed
+    return (
+        _to_hidden(kernel, case) or _past_the_fill(kernel, case) or _on_random_inputs(kernel, case) or unnamed
+    )
 
 
 def _to_hidden(kernel: Kernel, case: Case) -> Finding | None:
@@ -64,6 +66,25 @@ def _to_hidden(kernel: Kernel, case: Case) -> Finding | None:
                 "leak", f"{other.name(case)} gets a gradient of {size:.3g} from other rows (dq)"
             )
     return None
+
+
+def _past_the_fill(kernel: Kernel, case: Case) -> Finding | None:
+    """Sends a gradient into one row whose visible logits lie below any finite fill."""
+    mask = visibility(kernel, case)
+    queries = np.flatnonzero(mask.judged[0] & (mask.count[0] < case.kv_len))[-1:]
+    if not len(queries):
+        return None
+    cotangent = np.zeros(q_shape(case), np.float32)
+    cotangent[0, :, queries, 0] = 1
+    dv = kernel.vjp(case, fill.inputs(kernel, case, queries, -1), cotangent).v[:1, :, :, 0]
+    if not (place := first_row((dv != 0) & ~mask.row(0, queries[0]))):
+        return None
+    row = Row(0, place.head * case.group, int(queries[0]))
+    seen = (
+        f"{row.name(case)} sends a gradient to {hidden_key(mask, row, place.query)}, "
+        f"with logits of −{fill.reach(case):,.0f} on its visible keys (dv is {dv[place]:.3g})"
+    )
+    return row.finding("leak", seen, key=place.query)
 
 
 def _checksum(kernel: Kernel, case: Case) -> tuple[Finding | None, Finding | None]:

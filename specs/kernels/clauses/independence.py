@@ -8,8 +8,9 @@ import numpy as np
 
 from causalcheck.specs.clause import clause
 from causalcheck.specs.dtypes import Array
+from causalcheck.specs.errors import SubjectError
 from causalcheck.specs.kernels.case import Case
-from causalcheck.specs.kernels.clauses.scope import has_rows
+from causalcheck.specs.kernels.clauses.scope import has_gradients, has_rows
 from causalcheck.specs.kernels.inputs import masks
 from causalcheck.specs.kernels.kernel import Arrays, Kernel
 from causalcheck.specs.kernels.probes import cells, change, future, weights
@@ -24,12 +25,17 @@ HUGE = 2.0**40
 # Other heads' q and k grow by this much, which moves any statistic that is taken across heads.
 OTHER_HEADS_GAIN = 4
 
+# A kernel that zeroes low scores may give a few queries no weight at all, but not this many.
+MANY_QUERIES = 16
+
 
 @clause("future-independence", applies=has_rows)
 def future_independence(kernel: Kernel, case: Case) -> Finding | None:
     """Replacing hidden k or v, or other rows' q, leaves a row's output unchanged; large values too, within
     `mask-fill`'s range."""
     arrays, before = change.ordinary_inputs(kernel, case), change.ordinary_output(kernel, case)
+    if case.q_len >= MANY_QUERIES and not kernel.declaration.softmax and before.min() == before.max():
+        raise SubjectError(f"returned {before.min():g} everywhere on random inputs, so no leak could show")
     for whole in future.cuts(kernel, case):
         thin = future.thinned(case, whole)
         for vary, cut in ((future.with_large_queries, thin), (future.with_large_keys, whole)):
@@ -60,9 +66,9 @@ def isolation(kernel: Kernel, case: Case) -> Finding | None:
     """Batch rows and heads do not affect each other; inputs are not modified; earlier calls leave no
     trace."""
     arrays, before = change.ordinary_inputs(kernel, case), change.ordinary_output(kernel, case)
-    if names := kernel.overwrites(case, arrays):
+    if names := kernel.overwrites(case, arrays, arrays.q if has_gradients(kernel, case) else None):
         return Finding(
-            seen=f"the call overwrites its input {' and '.join(names)}",
+            seen=f"the call overwrites or donates its input {' and '.join(names)}",
             kind="overwrite",
             extent=" ".join(names),
         )

@@ -60,7 +60,7 @@ def _on_random_inputs(kernel: Kernel, case: Case) -> Finding | None:
         f"{errors[worst]:,.1f} times what {case.dtype} rounding explains"
     )
     if rms(error) <= PRECISION_SHARE * rms(want[worst]) and not wrong:
-        seen += f". {NO_WRONG_KEY}"
+        return row.finding("precision", f"{seen}. {NO_WRONG_KEY}")
     return row.finding("mismatch", seen, extent=wrong.extent if wrong else "")
 
 

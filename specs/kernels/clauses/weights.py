@@ -30,6 +30,9 @@ DRIFT_PER_KEY = 2.0**-26
 # Within float16's subnormal range, each weight is off by up to this much.
 FLOAT16_STEP = 2.0**-25
 
+# At the edge of the mask's range, rounding moves a row's sum a long way, but not down to this.
+VANISHED = 1e-3
+
 
 @clause("future-weight-zero", applies=has_rows)
 def future_weight_zero(kernel: Kernel, case: Case) -> Finding | None:
@@ -102,16 +105,24 @@ def mask_fill(kernel: Kernel, case: Case) -> Finding | None:
     queries, reach = fill.probed_queries(kernel, case), fill.reach(case)
     trials = [(-1, False), (1, False)] if weights.readable(case) else [(-1, False)]
     for sign, by_bias in [*trials, (-1, True)] if case.bias else trials:
-        leaked = fill.hidden_weight(kernel, case, queries, sign, by_bias=by_bias)
-        if probed := first_row(leaked != 0):
-            row = Row(probed.batch, probed.head, int(queries[probed.query]))
-            source = "a bias" if by_bias else "logits"
-            level = f"{'−' * (sign < 0)}{reach:,.0f}"
-            logits = f"{source} of {level} on its visible keys and {reach:,.0f} on its hidden ones"
-            if not np.isfinite(leaked[probed]):
-                return not_finite(case, row, logits)
+        leaked, total = fill.read(kernel, case, queries, sign, by_bias=by_bias)
+        wrong = (leaked != 0) | (total < VANISHED)
+        if not (probed := first_row(wrong)):
+            continue
+        row = Row(probed.batch, probed.head, int(queries[probed.query]))
+        level = f"{'a bias' if by_bias else 'logits'} of {'−' * (sign < 0)}{reach:,.0f}"
+        logits = f"{level} on its visible keys and {reach:,.0f} on its hidden ones"
+        extent = f"{wrong.sum()} rows from query {row.query}"
+        if not np.isfinite(leaked[probed]):
+            return not_finite(case, row, logits)
+        if leaked[probed]:
             seen = f"{row.name(case)} gives weight {leaked[probed]:.3g} to hidden keys, with {logits}"
-            return row.finding("leak", seen, extent=f"{np.count_nonzero(leaked)} rows from query {row.query}")
+            return row.finding("leak", seen, extent=extent)
+        seen = (
+            f"the weights of {row.name(case)} sum to {total[probed]:.3g} with {logits}: "
+            "a hidden key, a padded tail or a finite starting maximum outweighs them"
+        )
+        return row.finding("vanish", seen, extent=extent)
     return None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from causalcheck.specs.dtypes import Array, epsilon, rounded
 from causalcheck.specs.kernels.case import Case
 from causalcheck.specs.kernels.inputs import bias_shape, chooser, crafted_inputs
-from causalcheck.specs.kernels.kernel import Kernel
+from causalcheck.specs.kernels.kernel import Arrays, Kernel
 from causalcheck.specs.kernels.visibility import visibility
 
 # The mask must hold for scaled logits up to this size. Models in training have passed 1e4.
@@ -22,7 +22,7 @@ FLOAT16_REACH = 1.2e4
 # An unscaled q·k up to this size is finite in float16, with room to round.
 FLOAT16_PRODUCT = 6e4
 
-MOST_QUERIES = 64
+MOST_QUERIES = 63
 
 
 def reach(case: Case) -> float:
@@ -39,27 +39,36 @@ def factors(case: Case, logit: float) -> tuple[float, float]:
 
 def probed_queries(kernel: Kernel, case: Case) -> Array:
     """One query for each column: the first and last ones, some at tile edges, and a sample of the rest."""
-    mask, room = visibility(kernel, case), min(case.head_dim, MOST_QUERIES)
+    mask, room = visibility(kernel, case), min(max(case.head_dim - 1, 1), MOST_QUERIES)
     queries = chooser(case).permutation(np.flatnonzero(mask.judged.any(0)))
     wanted = np.r_[queries.min(), queries.max() - 1, queries.max(), mask.before_tile_edges(room // 4)]
     return np.sort(queries[np.argsort(~np.isin(queries, wanted), kind="stable")[:room]])
 
 
-def hidden_weight(kernel: Kernel, case: Case, queries: Array, visible_sign: int, *, by_bias: bool) -> Array:
-    """The weight of each probed query's hidden keys, as `[batch, heads, probed query]`.
+def inputs(kernel: Kernel, case: Case, queries: Array, visible_sign: int, *, by_bias: bool = False) -> Arrays:
+    """Hidden keys lie at the top of the range. Visible keys lie at its bottom, or with them at the top.
 
-    Hidden keys lie at the top of the range. Visible keys lie at its bottom, or with them at the top.
+    If the head has a column to spare, V is 1 there on every key.
     """
-    mask = visibility(kernel, case)
-    hidden = ~mask.cells(queries)
+    hidden = ~visibility(kernel, case).cells(queries)
     signs = np.where(hidden, np.float32(1), np.float32(visible_sign))
-    columns = np.arange(len(queries))
     a, b = factors(case, reach(case))
     q = np.zeros((case.q_len, len(queries)), np.float32)
-    q[queries, columns] = 0 if by_bias else a
-    arrays = crafted_inputs(case, q, b * signs.mT[:, None], hidden.mT[:, None])
-    if by_bias:
-        bias = np.zeros(bias_shape(case), arrays.q.dtype)
-        bias[:, :, queries] = rounded(a * b * case.logit_scale, case.dtype) * signs[: len(bias), None]
-        arrays = replace(arrays, bias=bias)
-    return np.where(mask.judged[:, None, queries], kernel.forward(case, arrays)[:, :, queries, columns], 0)
+    q[queries, np.arange(len(queries))] = 0 if by_bias else a
+    v = np.concatenate([hidden, np.ones_like(hidden[:, :1])], axis=1)[:, : case.head_dim]
+    arrays = crafted_inputs(case, q, b * signs.mT[:, None], v.mT[:, None])
+    if not by_bias:
+        return arrays
+    bias = np.zeros(bias_shape(case), arrays.q.dtype)
+    bias[:, :, queries] = rounded(a * b * case.logit_scale, case.dtype) * signs[: len(bias), None]
+    return replace(arrays, bias=bias)
+
+
+def read(
+    kernel: Kernel, case: Case, queries: Array, visible_sign: int, *, by_bias: bool
+) -> tuple[Array, Array]:
+    """Each probed query's weight on hidden keys, and on all keys, as `[batch, heads, probed query]`."""
+    output = kernel.forward(case, inputs(kernel, case, queries, visible_sign, by_bias=by_bias))[:, :, queries]
+    judged, columns = visibility(kernel, case).judged[:, None, queries], np.arange(len(queries))
+    total = output[..., len(queries)] if case.head_dim > 1 else np.ones(output.shape[:3])
+    return np.where(judged, output[:, :, columns, columns], 0), np.where(judged, total, 1)

@@ -61,7 +61,7 @@ def test_batch_rows_are_padded_differently_and_one_to_a_tile_edge(padding, rows)
 
 
 def test_one_segment_starts_with_a_tile():
-    _, ids = masks(Case(q_len=1000, kv_len=1000, batch=2, segments=3))
+    _, ids = masks(Case(q_len=1000, kv_len=1000, batch=2, segments=4))
     for row in ids:
-        assert set(row) == {0, 1, 2}
+        assert set(row) == {0, 1, 2, 3}
         assert row[512] == row[511] + 1

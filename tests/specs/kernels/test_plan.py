@@ -1,7 +1,9 @@
 from itertools import combinations
 
+import numpy as np
 import pytest
 
+from causalcheck import UsageError
 from causalcheck.backends.declare import as_kernel
 from causalcheck.specs.dtypes import DTYPES
 from causalcheck.specs.kernels.plan import whole_plan
@@ -56,7 +58,7 @@ def test_features_meet_in_pairs(lengths):
 def test_each_feature_meets_each_other_setting(feature):
     alone = [case for case in cases("standard") if case.features == (feature,)]
     assert {case.dtype for case in alone} == set(DTYPES)
-    assert {case.strides for case in alone} == {"contiguous", "transposed", "sliced"}
+    assert {case.strides for case in alone} == {"contiguous", "transposed", "sliced", "mixed"}
     assert {case.head_dim for case in alone} >= {7, 32, 40, 64, 128}
     assert {case.grad for case in alone} == {case.group > 1 for case in alone} == {False, True}
 
@@ -69,3 +71,27 @@ def test_the_plan_stays_within_a_kernels_limits():
     assert {length for case in planned for length in (case.q_len, case.kv_len)} <= set(range(48, 481, 48))
     assert any(case.window and case.length == 480 for case in planned)
     assert any(case.q_len < case.kv_len for case in planned)
+
+
+def test_a_setting_that_needs_other_heads_gets_them():
+    def supports(case):
+        return case.dtype == "float32" or case.heads == 8
+
+    kernel = as_kernel(Tiled().declared(dtypes=["float32", "float16"], supports=supports))
+    assert any(case.dtype == "float16" and case.length == 4097 for case in cases("standard", kernel))
+    assert kernel.about.notes == ()
+
+
+def test_the_verdict_names_what_supports_refuses_everywhere():
+    def supports(case):
+        return case.square and not case.window
+
+    kernel = as_kernel(Tiled().declared("window", "scale", align="top_left", supports=supports))
+    assert kernel.about.notes == ("Not exercised, as `supports` refused every case with it: window, align.",)
+
+
+def test_a_pattern_that_raises_only_when_long_is_blamed():
+    table = np.tri(32, dtype=bool)
+    kernel = as_kernel(Tiled().declared(pattern=lambda i, j: table[i, j]))
+    with pytest.raises(UsageError, match="pattern raised IndexError"):
+        cases("quick", kernel)

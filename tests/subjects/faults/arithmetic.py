@@ -5,10 +5,11 @@ import math
 import numpy as np
 import torch
 
+from causalcheck import attention
 from tests.subjects import variants
 from tests.subjects.calls import Cells
 from tests.subjects.dense import Dense, added, hide, positions, selected
-from tests.subjects.faults.fault import CACHE, Fault, ahead, dropped, extra, missing, plant
+from tests.subjects.faults.fault import CACHE, SHORT, Fault, ahead, dropped, extra, missing, plant
 from tests.subjects.tiled import Tiled, backward
 
 FUTURE = "future-independence"
@@ -44,6 +45,12 @@ def _renormalise(call, logits, mask):
 def _clamp_exponent(call, logits, mask):
     weights = (logits - logits.amax(-1, keepdim=True)).clamp(min=-30).exp()
     return weights / weights.sum(-1, keepdim=True)
+
+
+def _floored_softmax(call, logits, mask):
+    """With a guard against 0/0, a row whose logits all lie far below the floor comes out as zeros."""
+    powers = (logits - logits.amax(-1, keepdim=True).clamp(min=-1e4)).exp()
+    return powers / powers.sum(-1, keepdim=True).clamp(min=1e-30)
 
 
 def _quantised(array, axes):
@@ -103,6 +110,7 @@ FINITE_FILL = {
         "future-weight-zero", Dense(hide=_cap_after_mask), "softcap", dtypes=["float16"]
     ),
     "maximum-starts-at-5e4": plant("mask-fill", Tiled(floor=-5e4)),
+    "maximum-starts-at-1e4": plant("mask-fill", Dense(weigh=_floored_softmax)),
     "zero-scores-hidden": plant("rows-sum-to-one", Dense(hide=_hide_zero_scores)),
     "finite-in-chunks": plant(
         "mask-fill", Dense(hide=_finite_where(lambda call: call.q_len < call.kv_len)), **CACHE
@@ -201,7 +209,33 @@ def _straight_through(call, logits, mask):
     return hide(call, logits, mask).softmax(-1) + (leaky - leaky.detach()) / 64
 
 
+_SOUND, _FINITE = (Dense(hide=rule).declared() for rule in (hide, selected(-1e4)))
+
+
+@attention(framework="torch", grad=True, max_len=SHORT)
+def _finite_going_back(q, k, v):
+    finite = _FINITE(q, k, v)
+    return _SOUND(q, k, v).detach() + (finite - finite.detach())
+
+
+def _cap_with_no_slope(call, logits, mask):
+    if not call.has("softcap"):
+        return hide(call, logits, mask)
+    raw = call.q @ call.k.mT * call.factor
+    return hide(call, logits.detach() + (raw - raw.detach()), mask)
+
+
+def _scale_k_in_place(call):
+    call.k[...] *= call.factor
+    return call.but(k=call.k / call.factor)
+
+
 BACKWARD_PASS = {
+    "backward-finite-fill": Fault("gradients", _finite_going_back),
+    "softcap-slope-left-out": plant("gradients", Dense(hide=_cap_with_no_slope), "softcap", grad=True),
+    "backward-overwrites-k": plant(
+        "isolation", Tiled(prepare_backward=_scale_k_in_place), dtypes=["float32"], grad=True
+    ),
     "backward-one-ahead": _backward(backward(ahead(lambda c: 1))),
     "backward-in-jax": _backward(backward(ahead(lambda c: 1)), framework="jax"),
     "backward-top-left": _backward(backward(lambda c: c.j <= c.i), **CACHE),

@@ -169,6 +169,21 @@ ONE_PATH = {
         "segment_ids",
         "key_mask",
     ),
+    "with-unlike-strides": masked(
+        LEAK, ahead(lambda c: c.call.k.strides != c.call.v.strides), dtypes=["float32"]
+    ),
+    "with-windows-of-100": masked(
+        LEAK,
+        dropped(lambda c: c.call.has("window")),
+        "window",
+        supports=lambda case: (case.window or 0) % 100 == 0,
+    ),
+    "with-groups-of-16": masked(
+        LEAK, ahead(lambda c: c.call.group > 1), gqa=True, supports=lambda case: case.group in (1, 16)
+    ),
+    "with-eight-heads-past-a-tile": masked(
+        LEAK, ahead(lambda c: c.p == 63), supports=lambda case: case.heads == 8
+    ),
     "long-with-gqa": masked(SET, ahead(lambda c: (c.p > 2048) & (c.call.group > 1)), gqa=True, max_len=None),
 }
 

@@ -217,6 +217,9 @@ PADDING_AND_PACKING = {
     "segment-starts-on-a-tile": masked(
         LEAK, _packing(lambda c, ids: c.packed() | (c.p % 128 == 0) & (c.j == c.p - 1)), "segment_ids"
     ),
+    "segment-cut-at-a-tile": masked(
+        SET, _packing(lambda c, ids: c.packed() & (c.j // 128 == c.p // 128)), "segment_ids", len_multiple=128
+    ),
     "segment-ids-in-8-bits": masked(
         LEAK, _packing(lambda c, ids: _same(c, ids % 256)), "segment_ids", max_len=1025
     ),
