@@ -19,8 +19,8 @@ from causalcheck.specs.models.passes import Passes, attempt
 Reach = Literal["past", "own step", "future"]
 """`past`: some output depends on an earlier step. `future`: none does, but some depend on later ones."""
 
-# A layer that training drops half the time is dropped this many times running once in thousands of tries.
-DROPS = 12
+# What shows on half of all draws is missed in this many once in thousands of tries.
+DRAWS = 12
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def loses_past(model: Model, mode: Mode) -> bool:
         return False
     with model.borrowed():
         # Training may drop the only layer that mixes steps.
-        for luck in range(DROPS if mode == "train" else 1):
+        for luck in range(DRAWS if mode == "train" else 1):
             if _Lines(found.passes, replace(found.setting, mode=mode), luck).in_time(earlier=True):
                 return False
         return not _vetted(found.passes, found.setting).in_time(earlier=False)
@@ -138,7 +138,7 @@ class _Lines:
 
     def __init__(self, passes: Passes, setting: Setting, luck: int = 0) -> None:
         self.passes, self.setting = passes, setting
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng([0, luck])
         self.inputs = replace(passes.draws.fresh(passes.draws.length, rng), luck=luck)
         self.other = passes.draws.other(self.inputs, "plain", rng)
         self.output = passes.model.run(self.inputs, setting)
@@ -181,6 +181,17 @@ class _Lines:
             if (moved[-(-cut * entries // size) :] if earlier else moved[: cut * entries // size]).any():
                 return True
         return False
+
+    def sides(self, axis: int, output_axis: int) -> tuple[bool, bool]:
+        """Whether dependence runs forward along another axis, and whether backward."""
+        earlier, later = (self.across(axis, output_axis, earlier=side) for side in (True, False))
+        # Where tokens compete for experts, one draw may show a single side by chance.
+        for luck in range(1, DRAWS if earlier != later else 0):
+            again = _Lines(self.passes, self.setting, luck)
+            again.floor = self.floor
+            if again.across(axis, output_axis, earlier=later):
+                return True, True
+        return earlier, later
 
     def other_axes(self) -> Iterator[tuple[int, int]]:
         """Each other input axis, with each output axis that may stand for it."""
@@ -253,7 +264,7 @@ def _rule_out_others(lines: _Lines, axis_words: str, *, given: bool) -> None:
     # In [seq, batch, embed] and [batch, seq, embed] alike, one of the first two axes mixes nothing.
     paired = time < 2 and (array.ndim == 2 + is_float(array) or (time == 1 and array.ndim > 2))
     for axis, output_axis in lines.other_axes():
-        earlier, later = (lines.across(axis, output_axis, earlier=side) for side in (True, False))
+        earlier, later = lines.sides(axis, output_axis)
         other = f"axis {axis} (length {array.shape[axis]})"
         if given and earlier and paired and axis == 1 - time:
             raise SubjectError(

@@ -112,3 +112,12 @@ def test_a_mode_that_cannot_be_judged_gets_a_clear_error_from_each_clause(traini
     found = results(Apply(lambda m, x: training(x) if m.training else x.cumsum(1)), floats())
     assert words in found["future-independence"].message
     assert words in found["uses-past"].message
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_batch_rows_that_compete_do_not_make_the_axis_ambiguous(seed):
+    def loudest_row_wins(x):
+        x = x.cumsum(1)
+        return x / x.roll(seed, 1)[:, :1].abs().amax().clamp(min=2.2)
+
+    assert finding(lambda x: loudest_row_wins(x) + ahead(x), floats()).kind == "leak"
