@@ -185,3 +185,10 @@ def test_a_model_that_refuses_every_other_input_gets_no_verdict():
         causalcheck.assert_causal(
             lambda times: times.diff(prepend=-times[:, :1]).sqrt(), torch.arange(16.0)[None]
         )
+
+
+def test_the_fused_dropout_of_gpus_passes_inside_experts():
+    experts = Experts()
+    for expert in experts.experts:
+        expert.append(Apply(lambda m, x: torch.native_dropout(x, 0.2, m.training)[0]))
+    assert causalcheck.assert_causal(stack(experts), floats(), modes=["train"]).passed
