@@ -9,7 +9,8 @@ from functools import cache
 from typing import Any
 
 from causalcheck.reports.matrix import Record
-from causalcheck.reports.text import counted, facts, one_line, printable
+from causalcheck.reports.text import facts, one_line, printable
+from causalcheck.specs.plurals import counted
 from causalcheck.specs.result import Finding, Heatmap, Result, Statement
 
 Cells = Mapping[str, tuple[Record, str]]

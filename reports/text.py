@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from causalcheck.reports.matrix import Record, records, tally
+from causalcheck.specs.plurals import counted
 from causalcheck.specs.result import Finding, Result, Run
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -24,11 +25,6 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """Like `printable`, with newlines and tabs spelled out too: for names."""
     return printable(text).replace("\n", r"\n").replace("\t", r"\t")
-
-
-def counted(count: int, noun: str) -> str:
-    """As in "1 case" and "1,024 cases"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(names: Sequence[str], most: int = FEW_NAMES) -> str:

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from causalcheck.specs.dtypes import DTYPES
 from causalcheck.specs.errors import UsageError, suggest
+from causalcheck.specs.plurals import counted
 
 Padding = Literal["left", "right", "holes", "empty"]
 Bias = Literal["shared", "per_batch"]
@@ -111,7 +112,7 @@ class Case:
     @property
     def label(self) -> str:
         """The case in words, without its seed."""
-        heads = f"{self.heads} head{'s' * (self.heads > 1)}"
+        heads = counted(self.heads, "head")
         words = [
             self.dtype,
             f"{self.q_len}×{self.kv_len}",
@@ -121,7 +122,7 @@ class Case:
             self.scale and f"scale {self.scale:g}",
             self.window and f"window {self.window}",
             self.padding and PADDING_WORDS[self.padding],
-            self.segments and f"{self.segments} segment{'s' * (self.segments > 1)}",
+            self.segments and counted(self.segments, "segment"),
             self.softcap and f"softcap {self.softcap:g}",
             self.bias and f"{self.bias.replace('_', '-')} bias",
             self.strides != "contiguous" and f"{self.strides} strides",

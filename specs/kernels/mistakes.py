@@ -12,7 +12,7 @@ from causalcheck.specs.kernels.inputs import masks
 from causalcheck.specs.kernels.kernel import Arrays, Kernel
 from causalcheck.specs.kernels.reference import Reference, per_query_head, softmax
 from causalcheck.specs.kernels.visibility import Visibility, visibility
-from causalcheck.specs.kernels.wording import counted
+from causalcheck.specs.plurals import counted
 
 SMALLEST_TILE = 8
 TILES = (256, 128, 64, 32, 16, SMALLEST_TILE)

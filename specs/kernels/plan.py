@@ -10,7 +10,7 @@ from causalcheck.specs.kernels.kernel import Kernel
 from causalcheck.specs.kernels.memo import shared
 from causalcheck.specs.kernels.settings import LONGEST
 from causalcheck.specs.kernels.supported import supported
-from causalcheck.specs.kernels.wording import counted
+from causalcheck.specs.plurals import counted
 from causalcheck.specs.result import Profile
 
 # These clauses spend calls of their own. They take every case up to one length, and key cases up to another.

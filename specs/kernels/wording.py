@@ -44,11 +44,6 @@ def hidden_key(mask: Visibility, row: Row, key: int) -> str:
     return f"key {key}, which {mask.why_hidden(row.batch, row.query, key)}"
 
 
-def counted(count: int, noun: str) -> str:
-    """`1 key`, or `4,097 keys`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def share_of_rows(flags: Array) -> str:
     """`1 of 4,097 rows is wrong`."""
     wrong = int(flags.sum())

@@ -16,6 +16,7 @@ from causalcheck.specs.models.plan import is_cheap
 from causalcheck.specs.models.survey import loses_past, survey
 from causalcheck.specs.models.trial import Probe, Trial
 from causalcheck.specs.models.verdict import Leak, find_leak
+from causalcheck.specs.plurals import counted
 from causalcheck.specs.result import Finding
 
 # How many other random states the training mode of a cheap model is tried in.
@@ -66,9 +67,10 @@ def cache_consistent(model: Model, case: Case) -> Finding | None:
     row, step = gap.first(limit)
     ends = list(accumulate(case.chunks))
     call = int(np.searchsorted(ends, min(model.declaration.horizon(step), case.length - 1), "right"))
+    size = case.chunks[call]
     return Finding(
         seen=f"decoded output {step} differs from the full run's by {gap.absolute[row, step]:.2g}, in call "
-        f"{call + 1}, which takes {count(case.chunks[call], 'step')} after {ends[call] - case.chunks[call]}",
+        f"{call + 1}, which takes {counted(size, 'step')} after {ends[call] - size}",
         kind="cache",
         extent=f"from call {call + 1}",
         query=step,
@@ -99,10 +101,6 @@ def uses_past(model: Model, case: Case) -> Finding | None:
         setting=case.label,
         case=asdict(case),
     )
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def trial_for(model: Model, case: Case) -> Trial:
@@ -160,7 +158,7 @@ def _breadth(model: Model, case: Case, leak: Leak) -> str:
     with model.borrowed():
         cuts = sum(leaks(replace(trial.cut(cut), draw=leak.probe.draw)) for cut in case.cuts)
         further = leaks(replace(leak.probe, steps=np.arange(case.length)[None] > leak.probe.cut))
-    return f", {'several steps' if further else '1 step'} ahead, at {count(cuts, 'cut')}"
+    return f", {'several steps' if further else '1 step'} ahead, at {counted(cuts, 'cut')}"
 
 
 def _padding_mask(case: Case, rows: int) -> Array:
@@ -195,6 +193,6 @@ def _decoded(trial: Trial, setting: Setting) -> tuple[Output, Output]:
         raise _MisshapenError("a decoding call returns outputs of another shape than the full run's")
     if not due <= steps <= full.values.shape[1]:
         raise _MisshapenError(
-            f"decoding gives {count(steps, 'output')}, and the full run {full.values.shape[1]}"
+            f"decoding gives {counted(steps, 'output')}, and the full run {full.values.shape[1]}"
         )
     return full, replace(full, values=np.concatenate(pieces, axis=1))

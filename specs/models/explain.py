@@ -10,7 +10,7 @@ from causalcheck.specs.clause import Clause
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.errors import SubjectError
 from causalcheck.specs.models.case import Case
-from causalcheck.specs.models.clauses import count, leak_in, trial_for
+from causalcheck.specs.models.clauses import leak_in, trial_for
 from causalcheck.specs.models.gaps import ceiling
 from causalcheck.specs.models.locate import Culprit, locate
 from causalcheck.specs.models.model import Model
@@ -18,6 +18,7 @@ from causalcheck.specs.models.plan import is_cheap, spans
 from causalcheck.specs.models.trial import Trial
 from causalcheck.specs.models.verdict import Leak
 from causalcheck.specs.models.witnesses import last_source
+from causalcheck.specs.plurals import counted
 from causalcheck.specs.result import Finding, Grid, Heatmap
 
 # The side of a dependence map, each column of which costs a pass.
@@ -44,7 +45,7 @@ def _explain_cache(model: Model, clause: Clause[Model, Case], case: Case, findin
     if clause.check(model, replace(case, length=sum(single), chunks=single)):
         return finding
     likely = "a call of several steps on a filled cache forgets the state, or aligns its mask top-left"
-    return replace(finding, likely=likely, passes=f"at {count(unit, 'step')} a call")
+    return replace(finding, likely=likely, passes=f"at {counted(unit, 'step')} a call")
 
 
 def _explain_leak(model: Model, case: Case, finding: Finding) -> tuple[Case, Finding]:
@@ -60,7 +61,7 @@ def _explain_leak(model: Model, case: Case, finding: Finding) -> tuple[Case, Fin
     source = last_source(trial, watching, leak.setting, _floor(trial, leak))
     if leak.probe.cut:
         ahead = source - model.declaration.horizon(output)
-        seen = f"output {output} sees input {source}, {count(ahead, 'step')} into its future"
+        seen = f"output {output} sees input {source}, {counted(ahead, 'step')} into its future"
     else:
         seen = f"output {output} sees input {source}, which is padding"
     seen += f" (it moves by {amount:.2g}{note})"
@@ -123,7 +124,7 @@ class _Reach:
         where = ", ".join(runs[:SPANS]) + (f" and more, to {max(self.outputs)}" if len(runs) > SPANS else "")
         bound = "at least " if self.sampled else "up to " if len(set(self.outputs.values())) > 1 else ""
         positions = f"position{'s' * (len(self.outputs) > 1)} {where}{' among those sampled' * self.sampled}"
-        return f"sees {bound}{count(self.steps, 'step')} ahead at {positions}"
+        return f"sees {bound}{counted(self.steps, 'step')} ahead at {positions}"
 
 
 def _draw(

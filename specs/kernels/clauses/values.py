@@ -17,7 +17,8 @@ from causalcheck.specs.kernels.probes.survey import survey
 from causalcheck.specs.kernels.reference import Reference
 from causalcheck.specs.kernels.rounding import excess, rms
 from causalcheck.specs.kernels.visibility import visibility
-from causalcheck.specs.kernels.wording import NO_WRONG_KEY, Row, counted, first_row, not_finite
+from causalcheck.specs.kernels.wording import NO_WRONG_KEY, Row, first_row, not_finite
+from causalcheck.specs.plurals import counted
 from causalcheck.specs.result import Finding
 
 # Random inputs are compared on this many queries. The probes cover every row.
