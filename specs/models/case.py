@@ -8,7 +8,8 @@ from causalcheck.specs.errors import UsageError
 from causalcheck.specs.models.declaration import Mode
 from causalcheck.specs.models.model import Setting
 
-Padding = Literal["left", "right", "holes"]
+Padding = Literal["left", "right", "holes", "all real"]
+_PADDINGS = {"holes": "padding with holes", "all real": "a mask that pads nothing"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class Case:
     chunks: tuple[int, ...] = ()
     """How many steps each call takes when decoding with a cache."""
     padding: Padding | None = None
+    packed: bool = False
+    """Whether each row holds two documents."""
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -47,7 +50,8 @@ class Case:
             f"{self.mode} mode",
             f"{self.length} steps",
             self.lively and "livelier weights",
-            self.padding and f"{self.padding} padding".replace("holes padding", "padding with holes"),
+            self.padding and _PADDINGS.get(self.padding, f"{self.padding} padding"),
+            self.packed and "packed documents",
             calls and f"decoded as {calls}",
         ]
         return ", ".join(word for word in words if word)

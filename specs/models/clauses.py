@@ -10,7 +10,7 @@ from causalcheck.specs.clause import clause
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.models.agreement import disagreement
 from causalcheck.specs.models.case import Case
-from causalcheck.specs.models.memory import remembered
+from causalcheck.specs.models.memory import remarks, remembered
 from causalcheck.specs.models.model import Inputs, Model, Output, Setting
 from causalcheck.specs.models.plan import is_cheap
 from causalcheck.specs.models.survey import loses_past, survey
@@ -24,7 +24,8 @@ CHANCES = 6
 
 
 def _cuts(model: Model, case: Case) -> bool:
-    return case.mode in model.traits.modes and bool(case.cuts) and case.padding is None
+    offered = case.mode in model.traits.modes and (model.traits.packs or not case.packed)
+    return offered and bool(case.cuts) and case.padding is None
 
 
 def _pads(model: Model, case: Case) -> bool:
@@ -105,7 +106,13 @@ def uses_past(model: Model, case: Case) -> Finding | None:
 
 def trial_for(model: Model, case: Case) -> Trial:
     passes = survey(model).passes
-    return Trial(passes, case, mask=_padding_mask(case, passes.rows) if case.padding else None)
+    second = np.tile(np.arange(case.length) >= case.length // 2, (passes.rows, 1))
+    return Trial(
+        passes,
+        case,
+        mask=_padding_mask(case, passes.rows) if case.padding else None,
+        segments=second.astype(np.int64) if case.packed else None,
+    )
 
 
 def leak_in(model: Model, case: Case) -> Leak | None:
@@ -113,19 +120,32 @@ def leak_in(model: Model, case: Case) -> Leak | None:
 
     def search() -> Leak | None:
         trial = trial_for(model, case)
-        padding = [] if trial.mask is None else [Probe(~trial.mask, trial.real())]
-        probes = [*padding, *map(trial.cut, case.cuts)]
-        # One loud pass shows a statistic of the whole sequence. A thorough case pays for one at each cut.
-        loud = probes if case.thorough else padding or [probes[len(probes) // 2]]
-        probes += [replace(probe, style="loud") for probe in loud]
-        if case.mode == "train" and case.cuts and is_cheap(model, case.length):
-            # Training may take a leaking path by chance, as dropped layers and sampled chunk sizes do.
-            middle = trial.cut(case.cuts[len(case.cuts) // 2])
-            probes += [replace(middle, draw=draw) for draw in range(1, CHANCES + 1)]
+        probes = _probes(trial)
         with model.borrowed():
+            if case.packed and not trial.runs(probes[0], case.setting):
+                # How it takes packed input is only observed, and the observation tells of the error.
+                remarks(model)["it does not run on packed documents, so their cuts showed nothing"] = None
+                return None
             return find_leak(trial, probes)
 
     return remembered(model, case, search)
+
+
+def _probes(trial: Trial) -> list[Probe]:
+    case = trial.case
+    cheap = is_cheap(trial.passes.model, case.length)
+    padding = [] if trial.mask is None or trial.mask.all() else [Probe(~trial.mask, trial.real())]
+    probes = [*padding, *map(trial.cut, case.cuts)]
+    # One loud pass shows a statistic of the whole sequence. A thorough case pays for one at each cut,
+    # and a costly model for one under a single kind of mask.
+    if cheap or (case.padding in (None, "left") and not case.packed):
+        loud = probes if case.thorough else padding or [probes[len(probes) // 2]]
+        probes += [replace(probe, style="loud") for probe in loud]
+    if case.mode == "train" and case.cuts and cheap:
+        # Training may take a leaking path by chance, as dropped layers and sampled chunk sizes do.
+        middle = trial.cut(case.cuts[len(case.cuts) // 2])
+        probes += [replace(middle, draw=draw) for draw in range(1, CHANCES + 1)]
+    return probes
 
 
 def _leak_finding(model: Model, case: Case) -> Finding | None:
@@ -165,6 +185,8 @@ def _padding_mask(case: Case, rows: int) -> Array:
     """Each batch row is padded differently, so that one row's mask cannot serve for all."""
     steps, row = np.arange(case.length), np.arange(rows)[:, None]
     padded = np.maximum(1, case.length // (3 + row % 3) + row % 2 - 1)
+    if case.padding == "all real":
+        return np.ones((rows, case.length), bool)
     if case.padding == "left":
         return steps >= padded
     if case.padding == "right":

@@ -209,4 +209,6 @@ def _passing(model: Model, case: Case) -> str | None:
         words.append("with its own weights, which are too small or zero to show it")
     if case.padding and leak and leak.probe.cut and passes(replace(near, padding=None)):
         words.append("without a padding mask")
+    if case.packed and passes(replace(near, packed=False)):
+        words.append("without packing")
     return ", and ".join(words) or None

@@ -64,6 +64,7 @@ def locate(trial: Trial, leak: Leak) -> Culprit | None:
     shorter = Inputs(
         tuple(array.take(fewer, draws.axis) for array in base.arrays),
         None if base.mask is None else base.mask[:, fewer],
+        None if base.segments is None else base.segments[:, fewer],
     )
     short = _numbered(attempt(lambda: model.trace(shorter, leak.setting)) or []) if old else {}
     exact = leak.setting.wide and model.traits.sealed

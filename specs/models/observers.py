@@ -5,11 +5,12 @@ import numpy as np
 from causalcheck.specs.clause import observer
 from causalcheck.specs.models.agreement import disagreement
 from causalcheck.specs.models.case import Case
+from causalcheck.specs.models.clauses import trial_for
 from causalcheck.specs.models.model import Inputs, Model, Output, Setting
 from causalcheck.specs.models.passes import attempt
-from causalcheck.specs.models.plan import is_cheap
+from causalcheck.specs.models.plan import example_length, is_cheap
 from causalcheck.specs.models.survey import survey
-from causalcheck.specs.models.trial import Probe, Trial
+from causalcheck.specs.models.trial import Probe
 from causalcheck.specs.models.verdict import find_leak
 from causalcheck.specs.result import Reading
 
@@ -19,11 +20,10 @@ def packing(model: Model, seed: int) -> Reading:
     """Documents that are packed into one row do not affect each other."""
     if not model.traits.packs:
         return Reading(value="not offered", detail="It needs packing=, to say how documents are marked.")
-    passes = survey(model).passes
-    case = Case(length=passes.draws.length, mode=model.traits.modes[0], seed=seed)
-    edge = case.length // 2
-    first = np.tile(np.arange(case.length) < edge, (passes.rows, 1))
-    trial = Trial(passes, case, segments=(~first).astype(np.int64))
+    case = Case(length=example_length(model), mode=model.traits.modes[0], packed=True, seed=seed)
+    trial = trial_for(model, case)
+    first = np.asarray(trial.segments == 0)
+    edge = first[0].sum()
     with model.borrowed():
         leak = find_leak(trial, [Probe(first, trial.per_output(~first))])
     if leak is None:

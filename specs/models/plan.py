@@ -72,6 +72,7 @@ def plan(model: Model, clause: Clause[Model, Case], profile: Profile, seed: int)
         thorough = is_cheap(model, length) and profile != "quick"
         plain = Case(length=length, mode=model.traits.modes[0], thorough=thorough, seed=seed)
         cases += chain(_sweeps(model, plain, profile), _decodings(model, plain), _paddings(model, plain))
+        cases += _packings(model, plain) if length == own else ()
     return [case for case in dict.fromkeys(cases) if clause.applies(model, case)]
 
 
@@ -151,6 +152,17 @@ def _paddings(model: Model, plain: Case) -> Iterator[Case]:
             yield replace(left, lively=True)
 
 
+def _packings(model: Model, plain: Case) -> Iterator[Case]:
+    """A mask that is built from documents may lose its triangle, which a cut inside one shows."""
+    every = model.declaration.cuts(plain.length)
+    inside = replace(plain, packed=True, cuts=(every[len(every) * 3 // 4],), thorough=False)
+    if not plain.thorough:
+        yield inside
+        return
+    yield replace(inside, cuts=tuple(sorted({*inside.cuts, *_sample(model, plain, 0, wide=False)})))
+    yield from (replace(inside, mode=mode) for mode in model.traits.modes[1:])
+
+
 def fuzz(model: Model, count: int, seed: int) -> list[Case]:
     """Random cuts, modes, paddings and decoding schedules at the example's length."""
     rng, length = np.random.default_rng(seed % 2**64), example_length(model)
@@ -163,6 +175,8 @@ def fuzz(model: Model, count: int, seed: int) -> list[Case]:
         options = [replace(case, cuts=cuts, mode=mode) for mode in model.traits.modes]
         if model.traits.pads:
             options += [replace(case, cuts=cuts[:2], padding=padding) for padding in get_args(Padding)]
+        if model.traits.packs:
+            options.append(replace(case, cuts=cuts, packed=True))
         if model.traits.decodes:
             ends = sorted({0, length, *(cut - cut % unit for cut in cuts)})
             options.append(replace(case, chunks=tuple(int(size) for size in np.diff(ends))))

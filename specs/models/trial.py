@@ -79,6 +79,11 @@ class Trial:
             self._outputs = {key: self.passes.run(self.inputs(probe)[0], setting)}
         return self._outputs[key]
 
+    def runs(self, probe: Probe, setting: Setting) -> bool:
+        """Whether the model takes the probe's unchanged inputs, and returns numbers."""
+        output = attempt(lambda: self.unchanged(probe, setting))
+        return output is not None and not np.isnan(output.values).any()
+
     def gap(self, probe: Probe, setting: Setting) -> Gap:
         """How far the watched outputs move. A difference is first shown not to come from state or chance."""
         base, changed = self.inputs(probe)

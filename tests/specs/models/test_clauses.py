@@ -160,3 +160,34 @@ def test_the_padding_keyword_of_torchs_own_layers_is_inverted():
     example = floats(), torch.ones(16, 16, dtype=torch.bool).triu(1)
     found = results(layer, example, vary=0, padding="src_key_padding_mask", modes=["eval"])
     assert found["padding-isolated"].outcome == "pass"
+
+
+def attend(x, allowed):
+    return nn.functional.scaled_dot_product_attention(x, x, x, attn_mask=allowed)
+
+
+TRIANGLE = torch.ones(16, 16, dtype=torch.bool).tril()
+
+
+@pytest.mark.parametrize("profile", ["quick", "standard"])
+def test_a_causal_mask_that_packing_displaces_fails(profile):
+    def model(x, ids=None, kept=False):
+        return attend(x, TRIANGLE if ids is None else (ids[:, None] == ids[..., None]) & (TRIANGLE | ~kept))
+
+    sound, faulty = (partial(model, kept=torch.tensor(kept)) for kept in (True, False))
+    assert causalcheck.assert_causal(sound, floats(), packing="ids", require="packing", profile=profile)
+    with pytest.raises(AssertionError, match="packed documents; passes without packing"):
+        causalcheck.assert_causal(faulty, floats(), packing="ids", profile=profile)
+
+
+def test_a_model_that_refuses_packed_input_conforms_and_the_coverage_says_so():
+    found = results(running_sum, floats(), packing="unknown")["future-independence"]
+    assert found.outcome == "pass"
+    assert "does not run on packed documents" in found.coverage
+
+
+def test_a_causal_mask_that_is_dropped_where_nothing_is_padded_fails():
+    def model(x, mask=None):
+        return attend(x, TRIANGLE if mask is None else None if mask.all() else TRIANGLE & mask[:, None])
+
+    assert "pads nothing" in finding(model, floats(), "padding-isolated", padding="mask").setting
