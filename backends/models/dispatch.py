@@ -64,6 +64,8 @@ class Watch(_Mode):
         self._before_write = before_write
         self.dtypes: set[torch.dtype] = set()
         self.operators: set[object] = set()
+        self.imports = False
+        """Whether a batch of floats came from outside torch."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -71,6 +73,7 @@ class Watch(_Mode):
             self._before_write(tensor)
         self.operators.add(func)
         result = func(*args, **kwargs)
+        self.imports |= func is aten.lift_fresh.default and result.is_floating_point() and result.ndim > 2
         if isinstance(result, torch.Tensor) and result.numel() > 1:
             self.dtypes.add(result.dtype)
         return result

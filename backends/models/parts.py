@@ -54,6 +54,10 @@ class Part:
         """False if its passes are known to use no FFT."""
         return True
 
+    def transforms(self) -> bool:
+        """True if it is known to use an FFT or a DFT matrix, or to take arrays from NumPy during a pass."""
+        return False
+
     def hold(self) -> Undo:
         """Returns what puts back the arrays as they are now. That must be cheap: it follows every pass."""
         return lambda: None

@@ -103,6 +103,10 @@ class ModelSubject:
         stored = any(weight.dtype == "complex64" for weight in self._loan.weights)
         return stored and all(part.may_transform() for part in self._parts)
 
+    @property
+    def transforms(self) -> bool:
+        return self._framework == "numpy" or any(part.transforms() for part in self._parts)
+
     def borrowed(self) -> AbstractContextManager[object]:
         return self._loan.borrowed()
 

@@ -45,6 +45,7 @@ class Torch(Part):
         self._dtypes: set[str] = set()
         self._operators: dict[Mode, set[object]] = {}
         self._overwritten: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._imports = False
         self.trains = bool(self._roots)
 
     def weights(self) -> list[Weight]:
@@ -81,6 +82,10 @@ class Torch(Part):
 
     def may_transform(self) -> bool:
         return any("_fft_" in str(each) for used in self._operators.values() for each in used)
+
+    def transforms(self) -> bool:
+        kept = (tensor for tensor in self._tensors if tensor.is_floating_point() and not tensor.requires_grad)
+        return self.may_transform() or self._imports or any(map(_is_dft, kept))
 
     def hold(self) -> Undo:
         earlier = len(self._overwritten)
@@ -125,6 +130,7 @@ class Torch(Part):
         with uncompiled(), self._watch() as watch:
             yield
         self._dtypes |= {str(dtype).removeprefix("torch.") for dtype in watch.dtypes}
+        self._imports |= watch.imports
         self._operators.setdefault(mode, set()).update(watch.operators)
 
     def _watch(self) -> Watch:
@@ -198,6 +204,16 @@ def _is_plain(value: Any) -> bool:
         and value.layout == torch.strided
         and not (value.is_meta or value.is_nested or value.is_quantized)
     )
+
+
+def _is_dft(tensor: torch.Tensor) -> bool:
+    """Cosines or sines of j·k, at any scale: the first row is constant, and the corner symmetric."""
+    matrix = tensor.squeeze()
+    if matrix.ndim != 2 or min(matrix.shape) < 3:
+        return False
+    corner = matrix[: min(matrix.shape), : min(matrix.shape)]
+    constant = [bool((row == row[0]).all()) for row in corner[:2]]
+    return constant == [True, False] and torch.allclose(corner, corner.T, atol=1e-3)
 
 
 def _read(tensor: torch.Tensor) -> Array:

@@ -119,6 +119,10 @@ class Model(Subject, Protocol):
     def stores_spectra(self) -> bool:
         """Whether it keeps a filter as complex64 values, whose rounding no wide pass can undo."""
 
+    @property
+    def transforms(self) -> bool:
+        """Whether it was seen to use an FFT or a DFT matrix, or runs NumPy code, where none can be seen."""
+
     def borrowed(self) -> AbstractContextManager[object]:
         """However this block ends, the model and the random state are as they were. It may be nested."""
 

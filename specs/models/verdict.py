@@ -10,6 +10,7 @@ from causalcheck.specs.errors import SubjectError
 from causalcheck.specs.models.gaps import STORED_ERROR, Gap, ceiling
 from causalcheck.specs.models.memory import remarks
 from causalcheck.specs.models.model import NoRoomError, Setting
+from causalcheck.specs.models.transforms import is_table_error
 from causalcheck.specs.models.trial import Probe, Trial
 from causalcheck.specs.models.witnesses import grain, is_systematic
 
@@ -89,7 +90,7 @@ def _is_accident(trial: Trial, seen: Leak, *, noisy: bool) -> bool:
     wide = _wide_gap(trial, seen)
     exact = _is_sealed(trial, seen) and not trial.passes.model.stores_spectra
     dust = max(ceiling("float64" if exact else "float32") * trial.gain(seen.probe), SHRUNK * seen.gap.size)
-    if wide is None or wide.size > dust:
+    if wide is None or (wide.size > dust and not _is_table_error(trial, seen, wide)):
         # Where float32 is left inside, products of loud values have rounding of any size.
         return (
             loud and not trial.passes.model.traits.sealed and not _exceeds_rounding(trial, seen, sealed=False)
@@ -143,7 +144,11 @@ def _judge_faint(trial: Trial, faint: list[Leak], swallowed: list[Leak]) -> Leak
             if _exceeds_rounding(trial, seen, sealed=trusted):
                 return seen
     # A path that only the model's own type takes may leak faintly, and vanish in float64.
+    doubles = all(array.dtype == np.float64 for array in model.example.arrays)
     for seen in (*_worst(persisting), *_worst(faint)):
+        # Float64 inputs meet a float32 filter, which only the rerun transforms exactly.
+        if doubles and is_table_error(trial, seen.probe, seen.setting, seen.gap):
+            continue
         if seen.probe.style == "plain" and (
             is_systematic(trial, seen.probe, seen.setting, seen.gap)
             or (not seen.setting.wide and _exceeds_rounding(trial, seen, sealed=False))
@@ -168,9 +173,15 @@ def _worst(suspects: list[Leak]) -> list[Leak]:
 
 
 def _is_stored_error(trial: Trial, seen: Leak, wide: Gap) -> bool:
-    """A filter's spectrum that was stored in complex64 is acausal by its own rounding error."""
+    """A filter's spectrum that was stored or computed in float32 is acausal by its own rounding error."""
     bound = min(4 * seen.gap.size, STORED_ERROR * trial.gain(seen.probe))
-    return wide.size <= bound and trial.passes.model.stores_spectra
+    if trial.passes.model.stores_spectra:
+        return wide.size <= bound
+    return _is_table_error(trial, seen, wide)
+
+
+def _is_table_error(trial: Trial, seen: Leak, wide: Gap) -> bool:
+    return is_table_error(trial, seen.probe, replace(seen.setting, wide=True, stable=True), wide)
 
 
 def _exceeds_rounding(trial: Trial, seen: Leak, *, sealed: bool) -> bool:

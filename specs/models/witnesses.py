@@ -1,4 +1,4 @@
-"""Two ways to tell a leak from rounding when it is no larger than rounding might be."""
+"""Ways to tell a leak from rounding when it is no larger than rounding might be."""
 
 from dataclasses import replace
 
@@ -43,6 +43,22 @@ def grain(trial: Trial, probe: Probe, setting: Setting, dtype: str) -> float:
             error = ((up.values - centre) + (down.values - centre)) / 2
         readings.append(trial.between(before, Output(before.values + error, dtype), guard).size)
     return float(np.fmin.reduce(readings))
+
+
+def rerounds(trial: Trial, probe: Probe, setting: Setting) -> bool:
+    """Whether the least change of the probe's steps moves the watched outputs.
+
+    It does where those steps enter at full size and cancel, as in an FFT. A faint leak rounds it away.
+    """
+    inputs, _ = trial.inputs(probe)
+    before, rng = trial.unchanged(probe, setting), trial.rng(5)
+    doubles = any(array.dtype == np.float64 for array in inputs.arrays)
+    step = NUDGE * epsilon("float64" if doubles else before.dtype)
+    nudges = [
+        step * array * rng.normal(size=array.shape) if is_float(array) else 0 for array in inputs.arrays
+    ]
+    nudged = trial.passes.draws.splice(inputs, _nudged(inputs, nudges, 1, setting), probe.steps)
+    return trial.between(before, trial.passes.run(nudged, setting), probe.guard).size > 0
 
 
 def _nudged(inputs: Inputs, nudges: list[Array | int], sign: int, setting: Setting) -> Inputs:
