@@ -26,7 +26,7 @@ def send(array: Array, dtype: str | None, device: str, strides: Strides = "conti
 
 def receive(native: jax.Array) -> Array:
     # An input that a kernel has donated has no values left, which is JAX's way to overwrite it.
-    return np.full(native.shape, np.nan) if native.is_deleted() else host.receive(native)
+    return np.full(native.shape, np.nan) if native.is_deleted() else host.receive(np.asarray(native))
 
 
 @contextmanager
