@@ -29,21 +29,21 @@ class Applied:
         # A tree of plain dicts of our own, whose leaves can be replaced.
         self.variables = sys.modules["flax.core"].unfreeze(self.variables)
 
-    def bound(self, *, training: bool) -> Any:
+    def bound(self, *, training: bool, luck: int = 0) -> Any:
         """The module, ready to call. What it writes to its variables is dropped."""
         fields = {name: MODE_KEYWORDS[name] == training for name in self.switches}
         # A field that is None leaves the choice to the call's keyword.
         fields = {name: value for name, value in fields.items() if name not in self.__signature__.parameters}
         mutable = sys.modules["flax.core"].DenyList("params")
-        return self.module.clone(**fields).bind(self.variables, rngs=_streams(), mutable=mutable)
+        return self.module.clone(**fields).bind(self.variables, rngs=_streams(luck), mutable=mutable)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.bound(training=False)(*args, **kwargs)
 
 
-def _streams() -> dict[str, Any]:
+def _streams(luck: int = 0) -> dict[str, Any]:
     """Flax draws every stream that is not named here from `params`."""
-    return {"params": jax.random.key(0), "dropout": jax.random.key(1)}
+    return {"params": jax.random.key(2 * luck), "dropout": jax.random.key(2 * luck + 1)}
 
 
 class Linen(Part):

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from causalcheck.backends.models.graph import Graph
 from causalcheck.backends.models.liven import livelier
 from causalcheck.backends.models.parts import Part
-from causalcheck.backends.models.state import Undo, hold_generators, hold_state, reseed, shared_generators
+from causalcheck.backends.models.state import Undo, hold_generators, hold_state, set_luck, shared_generators
 from causalcheck.specs.models.model import Setting
 from causalcheck.specs.watch import subject_call
 
@@ -14,8 +14,8 @@ from causalcheck.specs.watch import subject_call
 class Loan:
     """Works on the model in place: a copy would double the memory, and a closure could not be copied.
 
-    Buffers and random state are put back after every pass. Attributes are put back whenever the setting
-    or the length changes, or after every pass once the model is known to carry state.
+    Buffers and random state are put back after every pass. So are the model's attributes, if the first pass
+    in a setting changes any. What lies around it is put back once its outputs are seen to depend on that.
     """
 
     def __init__(
@@ -24,6 +24,8 @@ class Loan:
         self.weights = [weight for part in parts for weight in part.weights()]
         self.lively = dict(livelier(self.weights))
         self.isolated = False
+        self.stateful = False
+        """Whether a pass was seen to change the model's own attributes."""
         self._graph, self._parts, self._widening = graph, parts, widening
         self._depth = 0
         self._own: Undo = lambda: None
@@ -59,15 +61,20 @@ class Loan:
     @contextmanager
     def one_pass(self, setting: Setting, length: int, luck: int) -> Iterator[None]:
         """The model in a setting, with the random state that `luck` stands for."""
+        attributes = None
         if self.isolated or self._key != (setting, length):
             self._install(setting)
             self._key = setting, length
-        reseed(shared_generators(), luck)
+            attributes = hold_state(self._graph, own=True)
+        set_luck(luck)
         try:
             yield
         finally:
             for undo in self._after_pass:
                 undo()
+            if attributes and attributes():
+                self.stateful = True
+                self._after_pass.append(attributes)
 
     def _install(self, setting: Setting) -> None:
         self.rewind()

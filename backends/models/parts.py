@@ -34,6 +34,8 @@ class Part:
 
     trains = False
     """Whether its modules have a training mode of their own."""
+    writes = False
+    """Whether a pass was seen to write to its arrays in place."""
 
     def weights(self) -> list[Weight]:
         return []

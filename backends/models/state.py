@@ -6,12 +6,14 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from causalcheck.backends.models.graph import Found, Graph, Variable
+from causalcheck.specs.models.model import STRATA
 
 Undo = Callable[[], object]
 
@@ -19,19 +21,26 @@ Undo = Callable[[], object]
 LARGEST_STATE = 1 << 20
 
 
-def hold_state(graph: Graph, *, own: bool) -> Undo:
-    """Returns what puts back the model's own attributes, or else those merely within its reach."""
+def hold_state(graph: Graph, *, own: bool) -> Callable[[], bool]:
+    """Returns what puts back the model's own attributes, or else those merely within its reach.
+
+    That tells whether any had changed.
+    """
     containers = [(found.value, _contents(found.value)) for found in graph.containers if found.own == own]
     arrays = {
         id(found.value): (found.value, found.value.copy()) for found in graph.arrays if _is_state(found, own)
     }
 
-    def undo() -> None:
+    def undo() -> bool:
+        changed = False
         for container, contents in containers:
             if (contents or container) and not _same(_contents(container), contents):
                 _refill(container, contents)
+                changed = True
         for array, values in arrays.values():
+            changed |= array.tobytes() != values.tobytes()
             array[...] = values
+        return changed
 
     return undo
 
@@ -80,9 +89,28 @@ def shared_generators() -> list[Any]:
     return generators
 
 
-def reseed(generators: Iterable[Any], seed: int) -> None:
-    for generator in generators:
-        (getattr(generator, "manual_seed", None) or generator.seed)(seed)
+def _reseed(generator: Any, seed: int) -> None:
+    (getattr(generator, "manual_seed", None) or generator.seed)(seed)
+
+
+def set_luck(luck: int) -> None:
+    """Seeds the global generators, each so that its first draw lies in the stratum of `luck`."""
+    for generator in shared_generators():
+        _reseed(generator, _seed_in_stratum(generator, luck))
+
+
+@lru_cache(maxsize=1024)
+def _seed_in_stratum(generator: Any, luck: int) -> int:
+    for seed in count(luck << 10):
+        _reseed(generator, seed)
+        if generator in (random, np.random):
+            first = generator.random()
+        else:
+            torch = sys.modules["torch"]
+            first = torch.rand((), generator=generator, dtype=torch.float32, device=generator.device)
+        if int(first * STRATA) == luck % STRATA:
+            break
+    return seed
 
 
 @contextmanager
@@ -90,7 +118,8 @@ def seeded() -> Iterator[None]:
     """Within this block the global generators start from a fixed seed. After it they are as they were."""
     undo = hold_generators(shared_generators())
     try:
-        reseed(shared_generators(), 0)
+        for generator in shared_generators():
+            _reseed(generator, 0)
         yield
     finally:
         undo()

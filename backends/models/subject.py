@@ -26,6 +26,7 @@ from causalcheck.backends.models.outputs import pick
 from causalcheck.backends.models.parts import parts_of
 from causalcheck.backends.models.prepare import is_applied
 from causalcheck.backends.models.room import raise_if_out_of_room
+from causalcheck.backends.models.state import set_luck
 from causalcheck.backends.models.tracing import Recorder
 from causalcheck.backends.models.vocab import vocab_of
 from causalcheck.specs.dtypes import DTYPES, Array
@@ -107,6 +108,13 @@ class ModelSubject:
     def transforms(self) -> bool:
         return self._framework == "numpy" or any(part.transforms() for part in self._parts)
 
+    @property
+    def keeps_state(self) -> bool:
+        return self._loan.stateful or any(part.writes for part in self._parts)
+
+    def note(self, text: str) -> None:
+        self.about = replace(self.about, notes=tuple(dict.fromkeys([*self.about.notes, text])))
+
     def borrowed(self) -> AbstractContextManager[object]:
         return self._loan.borrowed()
 
@@ -140,6 +148,9 @@ class ModelSubject:
         record = self._records and setting.mode != "eval"
         with self.borrowed():
             self._rehearse([self.example], setting.mode, self._forward)
+            if setting.warm:
+                # A second call may write to tensors that the first leaves alone.
+                self._rehearse([self.example], setting.mode, self._twice)
             try:
                 return self._attempt(chunks, setting, body, record=record)
             except SubjectError as error:
@@ -163,8 +174,9 @@ class ModelSubject:
                 outcomes.append(False)
         if outcomes == [False, True]:
             self._records = False
-            note = f"Every mode ran with gradients off, since with them on it {str(error).splitlines()[0]}"
-            self.about = replace(self.about, notes=(*self.about.notes, note))
+            self.note(
+                f"Every mode ran with gradients off, since with them on it {str(error).splitlines()[0]}"
+            )
         return not self._records
 
     def _rehearse(self, chunks: Sequence[Inputs], mode: Mode, body: "_Body") -> None:
@@ -186,6 +198,9 @@ class ModelSubject:
         with self._loan.one_pass(setting, length, chunks[0].luck), ExitStack() as stack:
             for part in self._parts:
                 stack.enter_context(part.passing(setting, record=record))
+            if setting.warm:
+                self._forward([self.example], setting, record)
+                set_luck(chunks[0].luck)
             return body(chunks, setting, record)
 
     def _forward(self, chunks: Sequence[Inputs], setting: Setting, record: bool) -> list[Output]:
@@ -198,7 +213,7 @@ class ModelSubject:
         )
 
         def call(*arrays: Any) -> Any:
-            model = self._bound(training=training)
+            model = self._bound(training=training, luck=inputs.luck)
             if way is not None and table is not None:
                 return self._pick(way(model, _one_or_all(arrays), self._send(table, self._varied[0], None)))
             args, kwargs = self._example.arguments(arrays, self.declaration.axis, training=training)
@@ -213,6 +228,10 @@ class ModelSubject:
             output = self._recorded(call, arrays, setting) if record else call(*arrays)
             return [self._receive(output, 0 if table is None else None)]
 
+    def _twice(self, chunks: Sequence[Inputs], setting: Setting, record: bool) -> list[Output]:
+        self._forward(chunks, setting, record)
+        return self._forward(chunks, setting, record)
+
     def _decode(self, chunks: Sequence[Inputs], setting: Setting, record: bool) -> list[Output]:
         assert self._ways.decode is not None
         model, cache, start, outputs = self._bound(training=False), None, 0, []
@@ -225,8 +244,8 @@ class ModelSubject:
             cache, start = returned[1], start + chunk.arrays[0].shape[self.declaration.axis]
         return outputs
 
-    def _bound(self, *, training: bool) -> Any:
-        return self._model.bound(training=training) if is_applied(self._model) else self._model
+    def _bound(self, *, training: bool, luck: int = 0) -> Any:
+        return self._model.bound(training=training, luck=luck) if is_applied(self._model) else self._model
 
     def _pick(self, returned: Any) -> Any:
         """The user's own function may have picked the array already."""

@@ -141,6 +141,7 @@ class Torch(Part):
 
         def save(target: torch.Tensor) -> None:
             for tensor in owners.pop(target.untyped_storage().data_ptr(), ()) if _is_plain(target) else ():
+                self.writes = True
                 self._written.add(id(tensor))
                 self._overwritten.append((tensor.data, tensor.data.clone()))
 

@@ -11,16 +11,14 @@ from causalcheck.specs.dtypes import Array
 from causalcheck.specs.models.agreement import disagreement
 from causalcheck.specs.models.case import Case
 from causalcheck.specs.models.memory import remarks, remembered
-from causalcheck.specs.models.model import Inputs, Model, Output, Setting
+from causalcheck.specs.models.model import STRATA, Inputs, Model, Output, Setting
+from causalcheck.specs.models.passes import attempt
 from causalcheck.specs.models.plan import is_cheap
 from causalcheck.specs.models.survey import loses_past, survey
 from causalcheck.specs.models.trial import Probe, Trial
 from causalcheck.specs.models.verdict import Leak, find_leak
 from causalcheck.specs.plurals import counted
 from causalcheck.specs.result import Finding
-
-# How many other random states the training mode of a cheap model is tried in.
-CHANCES = 6
 
 
 def _cuts(model: Model, case: Case) -> bool:
@@ -126,9 +124,25 @@ def leak_in(model: Model, case: Case) -> Leak | None:
                 # How it takes packed input is only observed, and the observation tells of the error.
                 remarks(model)["it does not run on packed documents, so their cuts showed nothing"] = None
                 return None
-            return find_leak(trial, probes)
+            return find_leak(trial, probes, case.setting) or _warm_leak(trial, probes)
 
     return remembered(model, case, search)
+
+
+def _warm_leak(trial: Trial, probes: list[Probe]) -> Leak | None:
+    """A model that carries state may take another path once it has been called."""
+    model, case = trial.passes.model, trial.case
+    cheap, warm = is_cheap(model, case.length), replace(case.setting, warm=True)
+    if case.padding or case.packed or not (cheap or (model.keeps_state and not case.lively)):
+        return None
+    # Not the example, which a model may remember from the pass before.
+    other = replace(probes[0], draw=1)
+    cold = attempt(lambda: trial.unchanged(other, case.setting))
+    if cold is None or not trial.runs(other, warm):
+        return None
+    if np.array_equal(cold.values, trial.unchanged(other, warm).values):
+        return None
+    return find_leak(trial, probes if cheap else [probes[0], probes[len(probes) // 2]], warm)
 
 
 def _probes(trial: Trial) -> list[Probe]:
@@ -144,7 +158,7 @@ def _probes(trial: Trial) -> list[Probe]:
     if case.mode == "train" and case.cuts and cheap:
         # Training may take a leaking path by chance, as dropped layers and sampled chunk sizes do.
         middle = trial.cut(case.cuts[len(case.cuts) // 2])
-        probes += [replace(middle, draw=draw) for draw in range(1, CHANCES + 1)]
+        probes += [replace(middle, draw=draw) for draw in range(1, STRATA)]
     return probes
 
 

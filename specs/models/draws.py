@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -47,6 +48,20 @@ class Draws:
     resample: bool = False
     """Whether to draw only whole steps of the example, as the model takes no other values."""
 
+    movable: bool = True
+    """Whether ordered integers may grow. Positions that fill their table may not, and are left as they are."""
+
+    @cached_property
+    def orders(self) -> tuple[int, ...]:
+        """For each input, 1 if it rises along time as timestamps do, -1 if it falls, and else 0."""
+        first, *rest = arrays = self.example.arrays
+        orders = [_order(array, self.axis) for array in arrays]
+        # `arange` also serves as a row of token ids.
+        if orders[0] and not self.floats:
+            counts = not rest and np.ptp(np.diff(first, axis=self.axis)) == 0
+            orders[0] *= self.vocab is None and not counts
+        return tuple(orders)
+
     @property
     def length(self) -> int:
         return int(self.example.arrays[0].shape[self.axis])
@@ -63,7 +78,14 @@ class Draws:
 
     def fresh(self, length: int, rng: Generator) -> Inputs:
         """Random inputs of a given length."""
-        return Inputs(tuple(self._plain(array, length, rng) for array in self.example.arrays))
+        return Inputs(
+            tuple(
+                self._ordered(like, length, rng)
+                if order and not self.resample
+                else self._plain(like, length, rng)
+                for like, order in zip(self.example.arrays, self.orders, strict=True)
+            )
+        )
 
     def change(self, inputs: Inputs, steps: Array, style: Style, rng: Generator) -> Inputs:
         """The inputs with other values at the steps marked in a `[batch or 1, time]` table."""
@@ -77,7 +99,10 @@ class Draws:
     def other(self, inputs: Inputs, style: Style, rng: Generator) -> Inputs:
         """Inputs that differ from these at every step."""
         arrays = []
-        for array, like in zip(inputs.arrays, self.example.arrays, strict=True):
+        for array, like, order in zip(inputs.arrays, self.example.arrays, self.orders, strict=True):
+            if order and not self.resample:
+                arrays.append(self._advanced(array, order, style, rng))
+                continue
             if style == "loud" and not self.resample:
                 new = self._loud(like, array.shape, rng)
             else:
@@ -88,6 +113,25 @@ class Draws:
                 new = np.where(new == array, following, new)
             arrays.append(new.astype(array.dtype))
         return replace(inputs, arrays=tuple(arrays))
+
+    def _ordered(self, like: Array, length: int, rng: Generator) -> Array:
+        """Starts as the example does, and goes on by its intervals in another order."""
+        intervals = np.diff(like.astype(np.float64 if is_float(like) else np.int64), axis=self.axis)
+        intervals = intervals.take(rng.integers(self.length - 1, size=length - 1), self.axis)
+        if is_float(like):
+            intervals *= rng.uniform(0.75, 1, intervals.shape)
+        steps = np.concatenate([like.take([0], self.axis), intervals], self.axis)
+        return steps.cumsum(self.axis).astype(like.dtype)
+
+    def _advanced(self, array: Array, order: int, style: Style, rng: Generator) -> Array:
+        """Each value moves on, but not past the next, so that the order holds wherever it is spliced in."""
+        if not is_float(array):
+            return (array.astype(np.int64) + order * self.movable).astype(array.dtype)
+        intervals = np.diff(array, axis=self.axis)
+        if style == "loud":
+            return np.asarray(array + LOUDNESS * intervals.sum(self.axis, keepdims=True))
+        room = np.concatenate([intervals, intervals.mean(self.axis, keepdims=True)], self.axis)
+        return (array + room * rng.uniform(0.25, 0.75, array.shape)).astype(array.dtype)
 
     def _plain(self, like: Array, length: int, rng: Generator) -> Array:
         if self.resample:
@@ -127,6 +171,21 @@ class Draws:
 
 # Beyond this many, an even sample of the vocabulary stands for all of it.
 _MOST_TOKENS = 1 << 14
+
+
+# Fewer intervals than this often all have one sign by chance.
+_ORDERED_INTERVALS = 6
+
+
+def _order(array: Array, axis: int) -> int:
+    """Only an input with one number for each step of a row is taken for a clock."""
+    rows = batch_axis(array, axis) if array.ndim > 2 else None
+    if array.dtype == bool or (rows is not None and array.size > array.shape[axis] * array.shape[rows]):
+        return 0
+    intervals = np.diff(array.astype(np.float64), axis=axis)
+    if np.count_nonzero(intervals) < _ORDERED_INTERVALS or not np.isfinite(intervals).all():
+        return 0
+    return int((intervals >= 0).all()) - int((intervals <= 0).all())
 
 
 def _moments(array: Array) -> tuple[float, float]:

@@ -55,6 +55,7 @@ def _explain_leak(model: Model, case: Case, finding: Finding) -> tuple[Case, Fin
     amount = leak.gap.absolute[finding.batch, finding.query]
     note = ", which only float64 shows" if leak.setting.wide and not _shows_natively(trial, leak) else ""
     note += ", on a copy with livelier weights" if case.lively else ""
+    note += ", once the model has been called before" if leak.setting.warm else ""
     leak = _sharpened(trial, leak)
     output = finding.query or 0
     watching = replace(leak.probe, guard=leak.probe.guard & (np.arange(trial.outputs) == output))

@@ -11,6 +11,10 @@ from causalcheck.specs.errors import SubjectError
 from causalcheck.specs.models.declaration import Declaration, Mode
 
 
+# A generator's first draw lies in one of this many equal parts of its range: the one numbered `luck % STRATA`.
+STRATA = 10
+
+
 @dataclass(frozen=True)
 class Inputs:
     """The inputs of one pass. All others stay as the example has them."""
@@ -22,7 +26,7 @@ class Inputs:
     segments: Array | None = None
     """`[batch, time]`, each step's document. The pass then goes through the model's `packing`."""
     luck: int = 0
-    """Seeds the global random generators, which draw dropout's masks."""
+    """Seeds the global random generators, which draw dropout's masks. See `STRATA`."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Setting:
     stable: bool = False
     """Ties in a top-k or a sort go to the lowest index, and a token's dropout does not depend on its place
     among an expert's tokens. Otherwise the future reshuffles both, though no output learns of it."""
+    warm: bool = False
+    """After a pass on the example, and in the state which that leaves. Otherwise each pass is the first."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +128,13 @@ class Model(Subject, Protocol):
     @property
     def transforms(self) -> bool:
         """Whether it was seen to use an FFT or a DFT matrix, or runs NumPy code, where none can be seen."""
+
+    @property
+    def keeps_state(self) -> bool:
+        """Whether some pass so far was seen to change its attributes or buffers."""
+
+    def note(self, text: str) -> None:
+        """Adds a sentence to what is printed with the verdict."""
 
     def borrowed(self) -> AbstractContextManager[object]:
         """However this block ends, the model and the random state are as they were. It may be nested."""

@@ -25,7 +25,7 @@ def packing(model: Model, seed: int) -> Reading:
     first = np.asarray(trial.segments == 0)
     edge = first[0].sum()
     with model.borrowed():
-        leak = find_leak(trial, [Probe(first, trial.per_output(~first))])
+        leak = find_leak(trial, [Probe(first, trial.per_output(~first))], case.setting)
     if leak is None:
         return Reading(value="isolated", detail=f"Two documents that meet at step {edge}.", holds=True)
     detail = f"Changing the first document moves the second by {leak.gap.absolute.max():.2g}."

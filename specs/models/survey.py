@@ -67,7 +67,9 @@ def _survey(model: Model) -> Survey:
         if declared.time_axis is None:
             _rule_out_others(lines, axis, given=False)
         elif reach == "own step":
-            _rule_out_others(_with_two_rows(lines) or lines, axis, given=True)
+            mixed = _rule_out_others(_with_two_rows(lines) or lines, axis, given=True)
+            others = f". It mixes along {' and '.join(mixed)}: check that time is not there" * bool(mixed)
+            model.note(f"Position-wise: no output depends on an earlier step along {axis}{others}")
     return Survey(passes, reach, lines.setting)
 
 
@@ -78,7 +80,7 @@ def _choose_draws(model: Model) -> Passes:
     own = model.run(model.example, setting)
     _check_length(passes, own, setting)
     if not _refusal(passes, setting):
-        return passes
+        return _keeping_order(passes, setting)
     if np.isnan(own.values).any():
         raise SubjectError(
             "returned NaN, on the example and on random inputs, and NaN cannot be compared. "
@@ -95,6 +97,22 @@ def _choose_draws(model: Model) -> Passes:
             "runs on the example, but neither on random inputs nor on the example's steps in another order. "
             f"Wrap it in a function that makes valid inputs of any numbers. It {refusal}"
         )
+    return passes
+
+
+def _keeping_order(passes: Passes, setting: Setting) -> Passes:
+    draws, model = passes.draws, passes.model
+    if not any(draws.orders):
+        return passes
+    note = "An input that is sorted along time in the example, as timestamps are, was kept in order"
+    if any(
+        order and not is_float(array) for array, order in zip(draws.example.arrays, draws.orders, strict=True)
+    ):
+        advanced = draws.other(draws.example, "plain", np.random.default_rng(0))
+        if attempt(lambda: model.run(advanced, setting)) is None:
+            passes = replace(passes, draws=replace(draws, movable=False))
+            note = "An input that is sorted along time in the example takes no larger values, so it was held fixed"
+    model.note(f"{note}. If its order means nothing, pass an unsorted example")
     return passes
 
 
@@ -258,7 +276,9 @@ def _with_two_rows(lines: _Lines) -> _Lines | None:
     )
 
 
-def _rule_out_others(lines: _Lines, axis_words: str, *, given: bool) -> None:
+def _rule_out_others(lines: _Lines, axis_words: str, *, given: bool) -> list[str]:
+    """Raises `SubjectError` if another axis looks like time. Returns those along which it mixes values."""
+    mixed = {}
     array = lines.inputs.arrays[0]
     time = lines.passes.draws.axis % array.ndim
     # In [seq, batch, embed] and [batch, seq, embed] alike, one of the first two axes mixes nothing.
@@ -276,3 +296,6 @@ def _rule_out_others(lines: _Lines, axis_words: str, *, given: bool) -> None:
                 f"has one-sided dependence along {other}, so its time axis may be that and not {axis_words}. "
                 f"Pass time_axis{f'={axis}' * given}"
             )
+        if earlier or later:
+            mixed[axis] = other
+    return list(mixed.values())

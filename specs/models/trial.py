@@ -69,8 +69,13 @@ class Trial:
             draws.varied and self.case.length == draws.length and not (loud or probe.draw or self.case.lively)
         )
         base = draws.example if own else draws.fresh(self.case.length, self.rng(0, loud, probe.draw))
-        base = replace(base, mask=self.mask, segments=self.segments, luck=2 * probe.draw + loud)
+        base = replace(base, mask=self.mask, segments=self.segments, luck=self._luck(probe))
         return base, draws.change(base, probe.steps, probe.style, self.rng(1, loud, probe.draw, probe.cut))
+
+    def _luck(self, probe: Probe) -> int:
+        """Another for each seed, style and draw. Successive draws go through the strata in turn."""
+        start = int(self.rng(6, probe.style == "loud").integers(1 << 20))
+        return start + probe.draw
 
     def unchanged(self, probe: Probe, setting: Setting) -> Output:
         key = setting, probe.style, probe.draw

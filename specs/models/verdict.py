@@ -40,9 +40,8 @@ class Leak:
         return min(ceiling(self.gap.dtype), self.gap.size / MARGIN)
 
 
-def find_leak(trial: Trial, probes: Sequence[Probe]) -> Leak | None:
+def find_leak(trial: Trial, probes: Sequence[Probe], setting: Setting) -> Leak | None:
     """The first leak that the probes show. Raises `SubjectError` if a difference cannot be judged."""
-    setting = trial.case.setting
     faint: list[Leak] = []
     still: list[Leak] = []
     for probe in probes:

@@ -121,3 +121,11 @@ def test_batch_rows_that_compete_do_not_make_the_axis_ambiguous(seed):
         return x / x.roll(seed, 1)[:, :1].abs().amax().clamp(min=2.2)
 
     assert finding(lambda x: loudest_row_wins(x) + ahead(x), floats()).kind == "leak"
+
+
+def test_a_position_wise_verdict_says_so_and_names_the_axes_that_mix():
+    depthwise = nn.Conv1d(8, 8, 3, padding=1, groups=8)
+    verdict = str(causalcheck.assert_causal(depthwise, floats(2, 8, 16), time_axis=1))
+    assert "Position-wise: no output depends on an earlier step along axis 1 (length 8)" in verdict
+    assert "It mixes along axis 2 (length 16)" in verdict
+    assert "mixes" not in str(causalcheck.assert_causal(nn.Tanh(), floats(), time_axis=1))

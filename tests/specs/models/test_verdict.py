@@ -11,6 +11,7 @@ from tests.specs.models.verdicts import finding, results
 from tests.specs.models.zoo import (
     LEAKY,
     SOUND,
+    VOCAB,
     WIDTH,
     Apply,
     Attention,
@@ -183,7 +184,7 @@ def test_a_zero_gate_that_a_function_closes_over_is_opened():
 def test_a_model_that_refuses_every_other_input_gets_no_verdict():
     with pytest.raises(CausalcheckError, match=r"makes valid inputs.*It returned NaN"):
         causalcheck.assert_causal(
-            lambda times: times.diff(prepend=-times[:, :1]).sqrt(), torch.arange(16.0)[None]
+            lambda x: (x * (-1) ** torch.arange(16)).sqrt().cumsum(1), (-1.0) ** torch.arange(16)[None]
         )
 
 
@@ -192,3 +193,85 @@ def test_the_fused_dropout_of_gpus_passes_inside_experts():
     for expert in experts.experts:
         expert.append(Apply(lambda m, x: torch.native_dropout(x, 0.2, m.training)[0]))
     assert causalcheck.assert_causal(stack(experts), floats(), modes=["train"]).passed
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("taken", [lambda draw: draw < 0.1, lambda draw: draw > 0.9])
+def test_a_branch_that_training_seldom_takes_fails_on_every_seed(taken, seed):
+    model = Apply(lambda m, x: x.cumsum(1) + (m.training and taken(torch.rand(()))) * ahead(x))
+    assert finding(model, floats(), seed=seed).setting.startswith("train mode")
+
+
+def test_the_seed_changes_the_random_states_that_the_model_sees():
+    def draws(seed):
+        seen = set()
+        model = Apply(lambda m, x: (seen.add(np.random.rand()), x.cumsum(1))[1])  # noqa: NPY002
+        causalcheck.assert_causal(model, floats(), seed=seed)
+        return seen
+
+    assert draws(0) == draws(0)
+    assert len(draws(0) - draws(1)) >= 10
+
+
+class Remembering(nn.Module):
+    """Attends to its last input too, under a mask that may be right on the first call alone."""
+
+    def __init__(self, sound):
+        super().__init__()
+        self.sound, self.memory = sound, None
+
+    def forward(self, x):
+        keys = x if self.memory is None else torch.cat([self.memory, x], 1)
+        mask = torch.ones(x.shape[1], keys.shape[1], dtype=torch.bool).tril(keys.shape[1] - x.shape[1])
+        mask = mask if self.sound or self.memory is None else None
+        self.memory = x.detach()
+        return nn.functional.scaled_dot_product_attention(x, keys, keys, mask)
+
+
+def test_a_leak_on_every_call_but_the_first_fails():
+    assert causalcheck.assert_causal(Remembering(sound=True), floats()).passed
+    model = stack(Remembering(sound=False))
+    found = finding(model, floats())
+    assert "called before" in found.seen
+    assert (found.module, model[1].memory) == ("1", None)
+
+
+def test_a_leak_that_a_counter_in_a_buffer_opens_fails():
+    model = Apply(lambda m, x: x.cumsum(1) + (m.calls.add_(1) > 1) * ahead(x))
+    model.register_buffer("calls", torch.zeros(()))
+    assert "called before" in finding(model, floats()).seen
+    assert model.calls == 0
+
+
+def test_a_statistic_that_the_first_call_keeps_fails():
+    def centred(self, x):
+        if self.mean is None:
+            self.mean = x.mean(1, keepdim=True).detach()
+        return (x - self.mean).cumsum(1)
+
+    assert finding(Apply(centred, mean=None), floats()).query == 0
+
+
+def by_time(x, times, slack=0):
+    allowed = times[:, None] <= times[..., None] + slack
+    return nn.functional.scaled_dot_product_attention(x, x, x, allowed)
+
+
+@pytest.mark.parametrize("times", [floats(2, 16).abs().cumsum(1), torch.arange(16).expand(2, 16)])
+def test_timestamps_are_kept_in_order(times):
+    example = floats(), times
+    assert "kept in order" in str(causalcheck.assert_causal(by_time, example, vary=[0, 1], lengths=[24]))
+    assert finding(lambda x, t: by_time(x, t, 1), example, vary=[0, 1]).kind == "leak"
+    assert finding(lambda x, t: by_time(x, t) / t[:, -1:, None], example, vary=[0, 1]).query == 0
+
+
+def test_positions_that_fill_their_table_are_held():
+    model = nn.Embedding(16, WIDTH)
+    example = floats(), torch.arange(16).expand(2, 16)
+    report = causalcheck.assert_causal(lambda x, t: by_time(x + model(t), t), example, vary=[0, 1])
+    assert "held fixed" in str(report)
+
+
+def test_token_ids_that_count_up_are_no_timestamps():
+    table = nn.Embedding(VOCAB, WIDTH)
+    assert finding(lambda ids: table(ids.sort().values).cumsum(1), torch.arange(16)[None]).kind == "leak"
