@@ -182,9 +182,18 @@ def gather(names: Sequence[str], records: Iterable[Record], started: str, *, par
         partial=partial,
         subjects=tuple(columns),
         clauses=tuple(dict.fromkeys(statements)),
-        results=tuple(results),
+        results=tuple(results if partial else _unmet_as_errors(results, statements)),
         observations=tuple(observations),
     )
+
+
+def _unmet_as_errors(results: list[Result], statements: list[Statement]) -> Iterator[Result]:
+    """A required observation may be out of some subjects' reach. If out of all, there is no verdict."""
+    unmet = {each.name for each in statements if each.level == "observed"}
+    unmet -= {result.clause for result in results if result.outcome != "unsupported"}
+    for result in results:
+        why = f"required, but measured on no subject: {result.message}"
+        yield replace(result, outcome="error", message=why) if result.clause in unmet else result
 
 
 def _fullest(columns: list[Column]) -> Column:

@@ -92,7 +92,8 @@ class Reporting:
             writer, text = config.get_terminal_writer(), StringIO()
             colours = "standard" if writer.hasmarkup else None
             console = Console(file=text, width=writer.fullwidth, force_terminal=True, color_system=colours)  # type: ignore[arg-type]
-            show(self._run, console, findings=config.option.tbstyle == "no")
+            told = config.option.tbstyle != "no" and terminalreporter.stats.get("failed")
+            show(self._run, console, findings=not told)
             terminalreporter.write_line(text.getvalue().strip("\n"))
         for line in self._lines:
             terminalreporter.write_line(printable(line))
@@ -116,6 +117,9 @@ class Reporting:
             return False
         if not self._run.results:
             return bool(config.getoption("lf", False))  # Only the project's own tests had failed.
+        # A required observation that every subject skipped has become an error since.
+        if any(each.outcome == "error" for each in self._run.results):
+            return False
         ran = [result.subject for result in self._run.results]
         whole = [name for name in self._run.unchecked if ran.count(name) == len(self._checking.clauses[name])]
         return not whole and len(self._run.unchecked) < len(self._run.subjects)

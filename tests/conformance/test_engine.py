@@ -102,7 +102,7 @@ def test_random_cases_run_if_they_apply_even_under_a_planned_label(spec):
     assert (len(result.cases), list(result.failures)) == (8, [f"{CASES[0].label}, random case 1"])
 
 
-@pytest.mark.parametrize(("holds", "outcome"), [(True, "pass"), (False, "fail"), (None, "unsupported")])
+@pytest.mark.parametrize(("holds", "outcome"), [(True, "pass"), (False, "fail"), (None, "error")])
 def test_an_observation_becomes_a_result_only_if_it_is_required(spec, holds, outcome):
     calls = count()
     observer = Observer("fill", "Observed.", lambda *_: Reading(value=f"call {next(calls)}", holds=holds))
@@ -132,3 +132,12 @@ def test_fuzz_adds_cases_to_the_real_plan():
 def test_an_exception_is_placed_in_the_users_file():
     (result,) = causalcheck.check(small.raises, clauses="golden").results
     assert result.message.startswith("raised RuntimeError: no such luck (small.py, line ")
+
+
+def test_a_required_observation_must_be_measured_on_some_subject():
+    def outcomes(names):
+        report = causalcheck.check(names, profile="quick", require="empty-rows", clauses="empty-rows")
+        return [(result.outcome, "No declared feature" in result.message) for result in report.results]
+
+    assert outcomes(f"{small.__file__}:sound") == [("error", True)]
+    assert outcomes(f"{small.__file__}:sound,numpy") == [("unsupported", True), ("pass", False)]

@@ -148,3 +148,8 @@ def test_a_project_with_its_own_option_and_packages_runs_as_before(project):
         "--backend", "postgres", "--causal-backend", "small.py:sound", *QUICK, "-k", "golden"
     )
     assert done.status == 0 and project.outcomes("small.py:sound") == {"pass"}
+
+
+def test_a_required_observation_that_every_subject_skips_fails_the_run(project):
+    done = project.pytest("--backend", "small.py:sound", *QUICK, "--causal-require", "empty-rows")
+    assert done.status == 1 and "measured on no subject" in done.text

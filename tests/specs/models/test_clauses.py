@@ -191,3 +191,8 @@ def test_a_causal_mask_that_is_dropped_where_nothing_is_padded_fails():
         return attend(x, TRIANGLE if mask is None else None if mask.all() else TRIANGLE & mask[:, None])
 
     assert "pads nothing" in finding(model, floats(), "padding-isolated", padding="mask").setting
+
+
+def test_requiring_packing_without_a_way_to_pack_is_no_verdict():
+    with pytest.raises(causalcheck.CausalcheckError, match="needs packing="):
+        causalcheck.assert_causal(running_sum, floats(), require="packing")
