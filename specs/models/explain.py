@@ -68,7 +68,7 @@ def _explain_leak(model: Model, case: Case, finding: Finding) -> tuple[Case, Fin
     seen += f" (it moves by {amount:.2g}{note})"
     culprit = None
     with suppress(SubjectError):
-        culprit = locate(trial, leak)
+        culprit = locate(trial, leak, output, source)
     heatmaps, reach = _draw(trial, leak, culprit, (output, source))
     name = (culprit.call.module or culprit.call.type) if culprit else None
     if culprit:

@@ -23,6 +23,8 @@ _Calls = dict[tuple[str, int], Call]
 FAINTER = 16
 # Padding may make a time axis this much longer or shorter than its rate explains.
 SLACK = 0.34
+# At most this many leaking modules are compared with the output, at two passes each.
+SUSPECTS = 6
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ class Culprit:
         return np.flatnonzero(_moved(old, new, self.timeline.axis, self.floor))
 
 
-def locate(trial: Trial, leak: Leak) -> Culprit | None:
-    """None if the model has no modules, or if none shows the leak."""
+def locate(trial: Trial, leak: Leak, output: int, source: int) -> Culprit | None:
+    """What lets `output` see as far as `source`. None if the model has no modules, or none shows the leak."""
     model, draws = trial.passes.model, trial.passes.draws
     base, changed = trial.inputs(leak.probe)
     old, new = (_numbered(model.trace(inputs, leak.setting)) for inputs in (base, changed))
@@ -72,7 +74,17 @@ def locate(trial: Trial, leak: Leak) -> Culprit | None:
     floor = max(floor, 4 * STORED_ERROR) if model.stores_spectra else floor
     reader = _Reader(trial, leak, floor, _time_sizes(trial, old, short))
     entries = [reader.read(call, new[key], short.get(key), key[1]) for key, call in old.items() if key in new]
-    return _descend(entries, 0)
+    suspects = _descend(entries, 0)[: SUSPECTS if leak.probe.cut else 1]
+    if len(suspects) < 2:
+        return next(iter(suspects), None)
+
+    def sees(suspect: Culprit, start: int) -> bool:
+        later = replace(leak.probe, steps=(np.arange(trial.case.length) >= start)[None])
+        moved = suspect.timeline.steps[suspect.moved(trial, leak, trial.inputs(later)[1])]
+        return bool((moved < (output + 1) * model.declaration.rate).any())
+
+    # One that sees further than the output does is not on its path. One that sees less may be undone.
+    return min(suspects, key=lambda suspect: (sees(suspect, source + 1), not sees(suspect, source)))
 
 
 def _time_sizes(trial: Trial, full: _Calls, short: _Calls) -> set[int]:
@@ -95,21 +107,24 @@ class _Entry:
     """Set if its output changes earlier than its input does, whatever steps their indices stand for."""
 
 
-def _descend(entries: Sequence[_Entry], depth: int) -> Culprit | None:
-    """The first call at this depth that leaks, or rather the one inside it that does."""
+def _descend(entries: Sequence[_Entry], depth: int) -> list[Culprit]:
+    """Each call at this depth that leaks though its inputs do not, or rather those inside it that do."""
     level = [index for index, entry in enumerate(entries) if entry.call.depth == depth]
+    found: list[Culprit] = []
     for place, index in enumerate(level):
         entry = entries[index]
+        if found and entry.inputs != "clean":
+            continue
         if entry.outputs == "clean" or _is_undone(entry, [entries[later] for later in level[place + 1 :]]):
             continue
         inside = entries[level[place - 1] + 1 if place else 0 : index]
         if inner := _descend(inside, depth + 1):
-            return inner
-        if entry.inputs == "clean" and entry.culprit:
+            found += inner
+        elif entry.inputs == "clean" and entry.culprit:
             # Inside it, time may be shifted, as by a prompt that is put before the inputs.
             shifted = (other.advances for other in inside if other.outputs == "clean" and other.advances)
-            return next(shifted, entry.culprit)
-    return None
+            found.append(next(shifted, entry.culprit))
+    return found
 
 
 def _is_undone(entry: _Entry, later: Sequence[_Entry]) -> bool:

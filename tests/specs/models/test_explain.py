@@ -114,3 +114,17 @@ def test_a_module_is_blamed_though_time_is_padded_inside_the_model(before, after
         ]
 
     assert finding(Apply(padded, inner=stack(Attention(diagonal=1))), floats()).module == "inner.1"
+
+
+def test_a_module_whose_look_ahead_its_parent_undoes_is_not_blamed():
+    def shifted(self, x):
+        return self.bad(nn.functional.pad(self.good(x.mT), (1, -1))).mT
+
+    model = Apply(shifted, good=nn.Conv1d(WIDTH, WIDTH, 3, padding=1), bad=nn.GroupNorm(2, WIDTH))
+    assert finding(model, floats()).module == "bad"
+
+
+def test_a_module_whose_result_is_dropped_is_not_blamed():
+    aux = nn.GRU(WIDTH, WIDTH, batch_first=True, bidirectional=True)
+    model = Apply(lambda m, x: (m.aux(x), m.bad(x))[1], aux=aux, bad=Conv(1, 1))
+    assert finding(model, floats()).module == "bad.conv"
