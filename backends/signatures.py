@@ -83,7 +83,10 @@ def keywords_of(function: Any, *, in_class: bool = False) -> Keywords:
     positional = [parameter for parameter in parameters if parameter.kind in POSITIONAL]
     if len(positional) < 3 and all(parameter.kind != Parameter.VAR_POSITIONAL for parameter in parameters):
         taken = ", ".join(parameter.name for parameter in positional)
-        raise UsageError(f"{name} must take q, k and v by position, but takes ({taken}).")
+        raise UsageError(
+            f"{name} must take q, k and v by position, but takes ({taken}). "
+            "To check a model, put @causalcheck.model on a function that returns (model, example)."
+        )
     first = [parameter.name for parameter in positional[:3]]
     roles = [ROLES.get(each.lower()) for each in first]
     if any(role not in (None, expected) for role, expected in zip(roles, "qkv", strict=False)):

@@ -1,6 +1,7 @@
 """The example: how it is passed, and which of its arrays are varied."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,10 @@ from causalcheck.specs.errors import UsageError, suggest
 # The keywords by which Flax and Keras code is told its mode, each with its value in training.
 MODE_KEYWORDS = {"train": True, "training": True, "is_training": True, "deterministic": False}
 
+# The names of an encoder's input, which a decoder may see whole. An example often gives both the same array.
+ENCODED = re.compile(r"memory.*|enc.*|src|input_ids|inputs_embeds")
+WEIGHTS = re.compile(r".*(param|weight|theta).*")
+
 
 @dataclass(frozen=True)
 class Example:
@@ -31,6 +36,8 @@ class Example:
     nest: tuple[tuple[Any, ...], dict[str, Any]]
     varied: dict[Path, Any]
     others: dict[Path, Any]
+    twins: dict[Path, Path]
+    """The arguments that are the same array as a varied one, and stay so."""
     names: dict[Path, str]
     mode_keywords: tuple[str, ...]
     """Those of `MODE_KEYWORDS` that the model takes and the example leaves open."""
@@ -42,7 +49,8 @@ class Example:
         if length < own:
             for path, array in self.others.items():
                 arrays[path] = array[tuple(slice(length if size == own else None) for size in array.shape)]
-        args, kwargs = rebuilt(self.nest, arrays | dict(zip(self.varied, varied, strict=True)))
+        arrays |= dict(zip(self.varied, varied, strict=True))
+        args, kwargs = rebuilt(self.nest, arrays | {path: arrays[twin] for path, twin in self.twins.items()})
         return args, kwargs | {name: MODE_KEYWORDS[name] == training for name in self.mode_keywords}
 
     @property
@@ -54,6 +62,26 @@ class Example:
     def objects(self) -> list[Any]:
         """The arguments that hold no array that we can see, such as a cache."""
         return [value for value in (*self.nest[0], *self.nest[1].values()) if not any(arrays_in(value))]
+
+    @property
+    def parameters(self) -> list[Any]:
+        """The weights of a pure function: an argument that is named for them, or a nest that comes first."""
+        found = []
+        for path, array in self.others.items():
+            name = self.names[path]
+            holds_input = any(varied[:2] == path[:2] for varied in self.varied)
+            given = WEIGHTS.fullmatch(name.partition(".")[0]) or (path[:2] == (0, 0) and len(path) > 2)
+            # Beside its `params`, Flax keeps collections that are not trained.
+            collected = any(other[:3] == (*path[:2], "params") for other in self.others)
+            if given and not (holds_input or collected or "mask" in name):
+                found.append(array)
+        return found
+
+    def unresized(self, axis: int) -> list[str]:
+        """The names of the other arguments that have an axis as long as time."""
+        return [
+            self.names[path] for path, array in self.others.items() if self.first.shape[axis] in array.shape
+        ]
 
     def named(self, name: str) -> Any:
         return next((array for path, array in self.others.items() if self.names[path] == name), None)
@@ -84,7 +112,14 @@ def read_example(model: Callable[..., Any], example: object, vary: object) -> Ex
     taken = {*kwargs, *positional[: len(args)], *(model.keywords if isinstance(model, partial) else ())}
     modes = tuple(p.name for p in parameters if p.name in MODE_KEYWORDS and p.name not in taken)
     varied = {path: arrays.pop(path) for path in _varied(arrays, keys, names, vary)}
-    return Example((args, kwargs), varied, arrays, names, modes)
+    twins = {
+        path: twin
+        for path, array in arrays.items()
+        for twin in varied
+        if array is varied[twin] and not ENCODED.fullmatch(names[path])
+    }
+    others = {path: array for path, array in arrays.items() if path not in twins}
+    return Example((args, kwargs), varied, others, twins, names, modes)
 
 
 def _from_list(example: list[Any]) -> Any:

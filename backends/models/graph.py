@@ -72,6 +72,8 @@ class Graph:
     nnx: list[Found] = field(default_factory=list)
     keras: list[Found] = field(default_factory=list)
     jitted: list[Found] = field(default_factory=list)
+    trained: set[int] = field(default_factory=set)
+    """The `id` of each array that a pure function is given as its weights."""
 
 
 def explore(*roots: object) -> Graph:

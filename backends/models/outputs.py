@@ -36,6 +36,19 @@ def pick(returned: Any, output: object) -> Any:
     return arrays[0][1]
 
 
+def unchecked(returned: Any, checked: Any, axis: int) -> str | None:
+    """Names the array that was picked by default, if others beside it have as many steps."""
+    names = {".".join(map(str, path)): array for path, array in arrays_in(returned)}
+    picked = next((name for name, array in names.items() if array is checked), None)
+    steps = checked.shape[axis:][:1]
+    others = [
+        name for name, array in names.items() if array is not checked and array.shape[axis:][:1] == steps
+    ]
+    if picked is None or not others:
+        return None
+    return f"Only output {picked} was checked, and not {', '.join(others)}. Pick another with output="
+
+
 def _item(returned: Any, key: Any) -> Any:
     try:
         return (

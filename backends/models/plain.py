@@ -44,6 +44,7 @@ class Plain(Part):
             and not is_a(found.value, "jax.core", "Tracer")
             and not (is_a(found.value, "jax", "Array") and found.value.is_deleted())
         ]
+        self._trained = graph.trained
         self._replaced: list[Found] = []
 
     def weights(self) -> list[Weight]:
@@ -52,7 +53,8 @@ class Plain(Part):
                 found.value.shape,
                 dtype_name(found.value),
                 # Flax keeps what is trained under this name. Any other array may be a mask.
-                trainable="params" in found.path and framework_of(found.value) == "jax",
+                trainable=id(found.value) in self._trained
+                or ("params" in found.path and framework_of(found.value) == "jax"),
                 fan_out=-1,
                 read=partial(readable, found.value),
                 write=partial(self._write, found),

@@ -89,7 +89,15 @@ def describe(model: Any, example: Example, framework: Framework) -> About:
         summary=f"{name} on {dtype_name(first)} inputs of shape {tuple(first.shape)}",
         versions={library: version(library) for library in libraries},
         device=bridge_for(framework).device_name(device_of(first)),
-        notes=tuple(
-            f"Input {each} was held fixed, so a leak from it is not seen. Add it to vary=" for each in alike
+        notes=(
+            *(
+                f"Input {each} was held fixed, so a leak from it is not seen. Add it to vary="
+                for each in alike
+            ),
+            *(
+                f"Input {example.names[path]} is the same array as {example.names[twin]}, "
+                "and varied with it. Pass a copy to hold it fixed"
+                for path, twin in example.twins.items()
+            ),
         ),
     )

@@ -22,7 +22,7 @@ from causalcheck.backends.models.arrays import (
 from causalcheck.backends.models.example import Example
 from causalcheck.backends.models.graph import explore
 from causalcheck.backends.models.loan import Loan
-from causalcheck.backends.models.outputs import pick
+from causalcheck.backends.models.outputs import pick, unchecked
 from causalcheck.backends.models.parts import parts_of
 from causalcheck.backends.models.prepare import is_applied
 from causalcheck.backends.models.room import raise_if_out_of_room
@@ -73,6 +73,7 @@ class ModelSubject:
         # Masks and positions are widened and put back along with the weights.
         others = example.others
         graph = explore(model, ways.forward, ways.decode, ways.padding, ways.packing, others, example.objects)
+        graph.trained = set(map(id, example.parameters))
         self._parts = parts_of(graph, framework)
         self._loan = Loan(graph, self._parts, partial(ways.widening, model) if ways.widening else nullcontext)
         self._rehearsed: set[tuple[Mode, _Body]] = set()
@@ -160,9 +161,26 @@ class ModelSubject:
                     raise
                 if record and self._never_records(setting, error):
                     return self._attempt(chunks, setting, body, record=False)
-                if setting.mode != self.traits.modes[0]:
-                    error.args = (f"{error}; modes= can leave {setting.mode} mode out",)
+                if way_out := self._way_out(chunks[0], setting.mode):
+                    error.args = (f"{error}; {way_out}",)
                 raise
+
+    def _way_out(self, inputs: Inputs, mode: Mode) -> str | None:
+        """What to do about a pass that raised."""
+        axis = self.declaration.axis
+        longer = inputs.arrays[0].shape[axis] > self._example.first.shape[axis]
+        if longer and (names := self._example.unresized(axis)):
+            return f"lengths= does not resize {', '.join(names)}, so build that from the input in forward="
+        first, *others = self.traits.modes
+        if mode != first or (inputs is self.example and any(map(self._runs_in, others))):
+            return f"modes= can leave {mode} mode out"
+        return None
+
+    def _runs_in(self, mode: Mode) -> bool:
+        self._rehearse([self.example], mode, self._forward)
+        with suppress(SubjectError):
+            return bool(self._attempt([self.example], Setting(mode), self._forward, record=self._records))
+        return False
 
     def _never_records(self, setting: Setting, error: SubjectError) -> bool:
         """Whether the example runs only with gradients off. They then stay off, and the report says so."""
@@ -221,7 +239,11 @@ class ModelSubject:
                 self._ways.forward(model, *args, **kwargs) if self._ways.forward else model(*args, **kwargs)
             )
             self._bare = bool(framework_of(returned))
-            return pick(returned, self._ways.output)
+            checked = pick(returned, self._ways.output)
+            by_default = inputs is self.example and self._ways.output is None
+            if by_default and (text := unchecked(returned, checked, self.declaration.output_axis)):
+                self.note(text)
+            return checked
 
         with subject_call():
             arrays = self._arrays(inputs, setting)

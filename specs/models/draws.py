@@ -49,7 +49,7 @@ class Draws:
     """Whether to draw only whole steps of the example, as the model takes no other values."""
 
     movable: bool = True
-    """Whether ordered integers may grow. Positions that fill their table may not, and are left as they are."""
+    """Whether ordered integers may grow. Positions that fill their table may not, and stay as they are."""
 
     @cached_property
     def orders(self) -> tuple[int, ...]:

@@ -10,8 +10,7 @@ from causalcheck.specs.dtypes import Array
 from causalcheck.specs.errors import SubjectError
 from causalcheck.specs.models.declaration import Declaration, Mode
 
-
-# A generator's first draw lies in one of this many equal parts of its range: the one numbered `luck % STRATA`.
+# A generator's first draw lies in one of this many equal parts of its range: number `luck % STRATA`.
 STRATA = 10
 
 

@@ -111,7 +111,7 @@ def _keeping_order(passes: Passes, setting: Setting) -> Passes:
         advanced = draws.other(draws.example, "plain", np.random.default_rng(0))
         if attempt(lambda: model.run(advanced, setting)) is None:
             passes = replace(passes, draws=replace(draws, movable=False))
-            note = "An input that is sorted along time in the example takes no larger values, so it was held fixed"
+            note = "An input that is sorted along time takes no larger values, so it was held fixed"
     model.note(f"{note}. If its order means nothing, pass an unsorted example")
     return passes
 

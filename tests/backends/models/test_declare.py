@@ -47,8 +47,7 @@ def test_several_inputs_may_be_varied_together():
     def attend(q, k, v):
         return (q * k).cumsum(1) + ahead(v)
 
-    report = causalcheck.assert_causal(attend, (floats(),) * 3, vary=["q", "k"])
-    assert "Input v was held fixed" in str(report)
+    assert causalcheck.assert_causal(attend, (floats(), floats(), floats()), vary=["q", "k"]).passed
     with pytest.raises(UsageError, match=r"vary=\['q', 'k', 'v'\]"):
         as_model(attend, (floats(),) * 3)
     assert finding(attend, (floats(),) * 3, vary=["q", "k", "v"]).key == 1
@@ -222,3 +221,47 @@ def test_a_factory_draws_the_same_weights_each_time():
         return Conv(1, 1), torch.randn(1, 4, WIDTH)
 
     assert str(causalcheck.check(leaky)) == str(causalcheck.check(leaky))
+
+
+def test_arguments_that_are_the_varied_array_vary_with_it():
+    attention = nn.MultiheadAttention(WIDTH, 2, batch_first=True)
+    with pytest.raises(AssertionError, match="Input key is the same array as query"):
+        causalcheck.assert_causal(attention, (floats(),) * 3, vary=0, time_axis=1)
+
+
+def test_an_encoders_input_is_held_though_the_example_reuses_the_array():
+    layer, x = nn.TransformerDecoderLayer(WIDTH, 2, 16, batch_first=True), floats()
+    example = x, x, torch.ones(16, 16, dtype=torch.bool).triu(1)
+    assert "Input memory was held fixed" in str(
+        causalcheck.assert_causal(layer, example, vary=0, modes=["eval"])
+    )
+
+
+def test_the_verdict_names_the_outputs_that_were_not_checked():
+    def heads(x):
+        return {"mu": x.cumsum(1), "sigma": x.flip(1), "pooled": x.mean(1)}
+
+    assert "Only output mu was checked, and not sigma." in str(causalcheck.assert_causal(heads, floats()))
+    assert "Only output" not in str(causalcheck.assert_causal(heads, floats(), output="mu"))
+
+
+def test_an_argument_that_a_further_length_outgrows_points_to_forward():
+    example = {"x": floats(), "weights_by_step": torch.ones(16, 16).tril()}
+    with pytest.raises(causalcheck.CausalcheckError, match=r"does not resize weights_by_step.*forward="):
+        causalcheck.assert_causal(
+            lambda x, weights_by_step: weights_by_step @ x, example, vary="x", lengths=[24]
+        )
+
+
+def test_modes_is_suggested_only_if_some_mode_runs():
+    with pytest.raises(causalcheck.CausalcheckError, match="modes= can leave eval mode out"):
+        causalcheck.assert_causal(lambda x: torch.autograd.grad(x.square().sum(), x)[0].cumsum(1), floats())
+    with pytest.raises(causalcheck.CausalcheckError) as raised:
+        causalcheck.assert_causal(lambda x: x @ x, floats())
+    assert "modes=" not in str(raised.value)
+
+
+@pytest.mark.parametrize("subject", [nn.GRU(WIDTH, WIDTH), lambda: (nn.GRU(WIDTH, WIDTH), floats())])
+def test_a_model_or_factory_that_is_taken_for_a_kernel_points_to_the_decorator(subject):
+    with pytest.raises(UsageError, match=r"@causalcheck\.model"):
+        causalcheck.check(subject)

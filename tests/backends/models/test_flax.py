@@ -100,3 +100,13 @@ def test_a_gate_is_opened_in_variables_that_the_example_holds():
     module = Linen("gate")
     example = module.init(jax.random.key(0), IDS, False), IDS, False
     assert "livelier" in finding(module.apply, example, vary=1).setting
+
+
+def test_a_zero_gate_in_the_parameters_of_a_pure_function_is_opened():
+    def model(p, x):
+        return (p["taps"] @ x).cumsum(1) + p["gate"] * p["open"] * x[:, ::-1]
+
+    x, taps = jax.random.normal(jax.random.key(0), (1, 8, 4)), jnp.tri(8) / 100
+    sound = {"taps": taps, "gate": jnp.zeros(()), "open": 0}
+    assert causalcheck.assert_causal(model, (sound, x), vary=1, modes=["eval"]).passed
+    assert "livelier" in finding(model, (sound | {"open": 1}, x), vary=1, modes=["eval"]).setting
