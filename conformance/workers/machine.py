@@ -14,6 +14,12 @@ MEMORY_PER_JOB = 3 * 2**30
 
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
+# This saves a quarter of the time that dense kernels spend on page faults.
+_HUGE_PAGES = "hugetlb=1"
+
+# XLA maps and unmaps its scratch memory in every call. These save it a fifth of its time, for 400 MB.
+_ONE_KEPT_HEAP = ("mmap_max=0", "arena_max=1", "trim_threshold=2000000000")
+
 
 @dataclass(frozen=True)
 class Share:
@@ -23,13 +29,15 @@ class Share:
     timeout: float
     workers: int = 1
     """How many run at once."""
+    keeps_memory: bool = False
+    """Whether freed memory is kept for the next call."""
 
     def environment(self) -> dict[str, str]:
         """Ours, with defaults for what the user has not set."""
+        malloc = (_HUGE_PAGES, *(_ONE_KEPT_HEAP if self.keeps_memory else ()))
         defaults = {
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-            # Huge pages save a quarter of the time that dense kernels spend on page faults.
-            "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+            "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{each}" for each in malloc),
             **_jax_cache(),
         }
         threads = max(1, _cores() // self.workers)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 from threading import Condition, Event, Lock
 
@@ -143,4 +143,5 @@ class Pool:
                 self._idle.remove(fitting[0])
         if own:
             return own[0]
-        return _Seat(name, fitting[0].engine if fitting else Isolated(self._share, self._cancelled))
+        share = replace(self._share, keeps_memory=name in COMPILING)
+        return _Seat(name, fitting[0].engine if fitting else Isolated(share, self._cancelled))
