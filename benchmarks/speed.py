@@ -18,8 +18,9 @@ from torch.nn.functional import scaled_dot_product_attention
 
 import causalcheck
 from benchmarks import peers
-from benchmarks.clock import cpu_time
+from benchmarks.clock import Spent, cpu_time
 from benchmarks.table import print_table
+from causalcheck.backends import registry
 from causalcheck.backends.declare import as_kernel
 from causalcheck.backends.function import FunctionKernel
 from causalcheck.backends.kernels import sdpa
@@ -47,8 +48,19 @@ def features() -> Rows:
 
 def gate() -> Rows:
     imports = min(_wall("-c", "import numpy, torch, jax") for _ in range(3))
-    run = _wall("-m", "pytest", "--backend", "numpy,torch,jax")
-    yield _ratio("`pytest --backend numpy,torch,jax`, cold", run, "importing the three", imports, "10×")
+    with TemporaryDirectory() as cache:
+        for state, limit in (("cold", "10×"), ("with JAX's compilation cache", "")):
+            run = _wall("-m", "pytest", "--backend", "numpy,torch,jax", cache=cache)
+            work = f"`pytest --backend numpy,torch,jax`, {state}"
+            yield _ratio(work, run, "importing the three", imports, limit)
+
+
+def share() -> Rows:
+    for library in ("numpy", "torch", "jax"):
+        kernel = registry.load(library)
+        with cpu_time() as spent:
+            causalcheck.check(kernel)
+        yield _harness(f"`standard` on `{library}`", spent)
 
 
 def quick() -> Rows:
@@ -77,7 +89,9 @@ def idle() -> Rows:
     ]
 
 
-PARTS: dict[str, Callable[[], Rows]] = {part.__name__: part for part in (plain, features, gate, quick, idle)}
+PARTS: dict[str, Callable[[], Rows]] = {
+    part.__name__: part for part in (plain, features, share, gate, quick, idle)
+}
 
 
 def main() -> None:
@@ -103,15 +117,20 @@ def _against_flash_attention(how: str, kernel: FunctionKernel) -> Rows:
         list(peers.flash_attention(kernel))
     work = f"`standard` on SDPA, bfloat16 with gradients, {how}"
     yield _ratio(work, ours.total, "FlashAttention's rule", theirs.total, "0.5×", "CPU s")
-    yield _ratio(
-        "The harness's share of that", ours.in_harness, "inside the subject", ours.in_subject, "1×", "CPU s"
+    yield _harness("that", ours)
+
+
+def _harness(work: str, spent: Spent) -> list[str]:
+    return _ratio(
+        f"The harness in {work}", spent.in_harness, "inside the subject", spent.in_subject, "1×", "CPU s"
     )
 
 
-def _wall(*arguments: str) -> float:
-    """Seconds that Python takes with these arguments, in an empty folder and with empty caches."""
-    with TemporaryDirectory() as folder, TemporaryDirectory() as cache:
-        variables = {**os.environ, "XDG_CACHE_HOME": cache, "JAX_COMPILATION_CACHE_DIR": cache}
+def _wall(*arguments: str, cache: str | None = None) -> float:
+    """Seconds that Python takes with these arguments, in an empty folder and by default with no cache."""
+    with TemporaryDirectory() as folder, TemporaryDirectory() as empty:
+        variables = {**os.environ, "XDG_CACHE_HOME": cache or empty}
+        variables.pop("JAX_COMPILATION_CACHE_DIR", None)
         start = time.perf_counter()
         done = subprocess.run(
             [sys.executable, *arguments], cwd=folder, env=variables, capture_output=True, text=True

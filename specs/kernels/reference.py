@@ -1,8 +1,11 @@
 """Attention in float64, written for clarity, with the error that rounding may add to it."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from causalcheck.specs.dtypes import Array
 from causalcheck.specs.kernels.case import Case
@@ -37,6 +40,18 @@ def per_kv_head(case: Case, array: Array) -> Array:
     return array if case.group == 1 else array.reshape(case.batch, case.kv_heads, -1, *array.shape[2:]).sum(2)
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """BLAS threads spin long after each small product, and take the cores from the subject's own threads."""
+    with _blas().limit(limits=1):
+        yield
+
+
 class Reference:
     """The steps of attention for some rows of one call.
 
@@ -44,6 +59,7 @@ class Reference:
     rounding, it is the root mean square error of a kernel that rounds after every step.
     """
 
+    @_one_thread()
     def __init__(
         self, case: Case, arrays: Arrays, mask: Visibility, rows: Array | slice = slice(None)
     ) -> None:
@@ -58,6 +74,7 @@ class Reference:
         self.weights = softmax(np.where(self.visible, self.logits, -np.inf))
 
     @cached_property
+    @_one_thread()
     def output(self) -> Array:
         return self.weights @ self.v
 
@@ -65,6 +82,7 @@ class Reference:
     def output_noise(self) -> Array:
         return self._weight_noise * self._spread + rms(self.output)
 
+    @_one_thread()
     def gradients(self, cotangent: Array) -> tuple[Gradients, Gradients]:
         """The gradients of `sum(output · cotangent)`, and the noise of each of their rows."""
         case, weights, upstream = self.case, self.weights, cotangent.astype(np.float64)
@@ -91,6 +109,7 @@ class Reference:
         return exact, noise
 
     @cached_property
+    @_one_thread()
     def _spread(self) -> Array:
         """How far a row's output moves if each of its weights is off by a random 100%."""
         return np.sqrt(np.matvec(self.weights**2, mean_square(self.v)))
