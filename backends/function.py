@@ -44,17 +44,12 @@ class FunctionKernel:
                 self._call(case, inputs, record=case.grad)
             else:
                 self._differentiate(case, inputs, cotangent)
-            return [name for name in inputs if not self._holds(inputs[name], before[name])]
+            after = {name: self._bridge.receive(array) for name, array in inputs.items()}
+            return [name for name in inputs if not np.array_equal(after[name], before[name])]
 
     @cached_property
     def _bridge(self) -> Bridge:
         return bridge_for(self.declaration.framework)
-
-    def _holds(self, native: Any, values: Array) -> bool:
-        try:
-            return np.array_equal(self._bridge.receive(native), values)
-        except RuntimeError:  # JAX has deleted an array that was donated.
-            return False
 
     def _swap(self, array: Array) -> Array:
         """From the spec's layout to the function's, or back."""

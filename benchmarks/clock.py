@@ -1,5 +1,7 @@
-"""The CPU time of a check, split between the subject and the harness."""
+"""What a check costs: its CPU time, split between the subject and the harness, and its memory."""
 
+import resource
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,3 +37,9 @@ def cpu_time() -> Iterator[Spent]:
     with watching(call):
         yield spent
     spent.total = time.process_time() - start
+
+
+def peak_gigabytes() -> float:
+    """The most memory that this process has held so far."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9

@@ -1,7 +1,6 @@
 """Plants one wrong cell in a long run of torch's SDPA, and measures what `long` spends to name it."""
 
 import argparse
-import resource
 import sys
 from collections.abc import Callable
 
@@ -10,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 import causalcheck
-from benchmarks.clock import cpu_time
+from benchmarks.clock import cpu_time, peak_gigabytes
 from benchmarks.table import print_table
 from causalcheck.specs.dtypes import DTYPES
 
 MOST_CALLS = 6
-MOST_BYTES = 2e9
+MOST_GIGABYTES = 2
 
 
 def leaking(query: int, key: int) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
@@ -50,7 +49,7 @@ def main() -> int:
     findings = [finding for result in report.results for finding in result.findings]
     named = next((finding.seen for finding in findings if (finding.query, finding.key) == (query, key)), None)
     calls = spent.total / plain.total
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_gigabytes()
     print_table(
         [f"{options.tokens:,} tokens, {options.dtype}", "Measured", "Limit"],
         [
@@ -61,10 +60,10 @@ def main() -> int:
                 f"{spent.total:.1f} CPU s, or {calls:.1f} calls",
                 f"{MOST_CALLS} calls",
             ],
-            ["Peak memory of the process", f"{peak / 1e9:.2f} GB", f"{MOST_BYTES / 1e9:.0f} GB"],
+            ["Peak memory of the process", f"{peak:.2f} GB", f"{MOST_GIGABYTES} GB"],
         ],
     )
-    return 0 if named and calls <= MOST_CALLS and peak < MOST_BYTES else 1
+    return 0 if named and calls <= MOST_CALLS and peak < MOST_GIGABYTES else 1
 
 
 if __name__ == "__main__":

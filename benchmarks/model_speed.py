@@ -1,14 +1,13 @@
 """Times `assert_causal` on a checkpoint against a plain loop of one forward pass for each cut."""
 
 import argparse
-import resource
 import sys
 
 import torch
 from transformers import AutoModelForCausalLM
 
 import causalcheck
-from benchmarks.clock import cpu_time
+from benchmarks.clock import cpu_time, peak_gigabytes
 from benchmarks.table import print_table
 
 MOST_LOOPS = 2
@@ -23,12 +22,6 @@ def plain_loop(model: torch.nn.Module, tokens: torch.Tensor, others: torch.Tenso
             assert torch.equal(changed[:, :cut], logits[:, :cut]), f"The model leaks at cut {cut}."
 
 
-def peak_gigabytes() -> str:
-    """Of the whole process so far."""
-    unit = 1 if sys.platform == "darwin" else 1024
-    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9:.2f}"
-
-
 def main() -> int:
     """Returns 0 if the check costs at most `MOST_LOOPS` plain loops."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -41,16 +34,16 @@ def main() -> int:
 
     with cpu_time() as plain:
         plain_loop(model, tokens, others)
-    plain_peak = peak_gigabytes()
+    plain_peak = f"{peak_gigabytes():.2f}"
     with cpu_time() as ours:
         causalcheck.assert_causal(model, tokens)
 
-    loops = ours.total / plain.total
+    loops, peak = ours.total / plain.total, f"{peak_gigabytes():.2f}"
     print_table(
         [f"{options.checkpoint}, {options.tokens:,} tokens", "CPU s", "Ratio", "Peak GB"],
         [
             ["A plain loop, in eval mode", f"{plain.total:.1f}", "1", plain_peak],
-            ["`assert_causal`, all clauses and modes", f"{ours.total:.1f}", f"{loops:.2f}", peak_gigabytes()],
+            ["`assert_causal`, all clauses and modes", f"{ours.total:.1f}", f"{loops:.2f}", peak],
             [
                 "of which outside the model's calls",
                 f"{ours.in_harness:.1f}",

@@ -1,14 +1,14 @@
 """Hypothesis strategies over `Case`, for `--fuzz` and for properties of your own."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import hypothesis
 from hypothesis import strategies as st
 
 from causalcheck.specs.dtypes import DTYPES
 from causalcheck.specs.errors import UsageError, suggest
-from causalcheck.specs.kernels.case import FEATURES, Case
+from causalcheck.specs.kernels.case import FEATURES, Bias, Case, Padding, Strides
 from causalcheck.specs.kernels.declaration import Declaration
 from causalcheck.specs.kernels.inputs import random_inputs
 from causalcheck.specs.kernels.reference import attention as reference
@@ -91,11 +91,11 @@ def _cases(draw: st.DrawFn, declared: Declaration, max_len: int) -> Case:
         dtype=one_of(declared.dtypes),
         scale=feature("scale", (0.125, 0.05, 0.3, 1.0)),
         window=feature("window", range(1, kv_len + 3)),
-        padding=feature("key_mask", ("left", "right", "holes", "empty")),
+        padding=feature("key_mask", get_args(Padding)),
         segments=feature("segment_ids", range(1, 9)) if q_len == kv_len else None,
         softcap=feature("softcap", (30.0, 5.0, 50.0)),
-        bias=feature("bias", ("shared", "per_batch")),
-        strides=one_of(("contiguous", "transposed", "sliced", "mixed")),
+        bias=feature("bias", get_args(Bias)),
+        strides=one_of(get_args(Strides)),
         grad=declared.grad and draw(st.booleans()),
         seed=one_of(range(16)),
     )

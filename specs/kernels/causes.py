@@ -76,27 +76,24 @@ def _telling_cases(kernel: Kernel, case: Case) -> Iterator[Case]:
 
 def _first_match(kernel: Kernel, clause: str, case: Case, on_one_path: bool) -> str | None:
     read = weights.matrix(kernel, case)
-    if not kernel.declaration.softmax:
-        cause = _from_mask(kernel, case, read, on_one_path)
-    else:
-        reference = Reference(case, weights.flat_inputs(kernel, case), visibility(kernel, case))
-        sound = _rows_match(
-            kernel, case, read, softmax(np.where(read != 0, reference.logits, -np.inf)), SOUND
-        )
-        cause = (
-            _from_weights(kernel, case, read, reference)
-            or (
-                _from_mask(kernel, case, read, on_one_path)
-                if (sound | np.isnan(read[..., 0])).all()
-                else None
-            )
-            or _finite_fill(kernel, case)
-            or _from_output(kernel, case)
-        )
+    rules = _from_softmax if kernel.declaration.softmax else _from_mask
+    cause = rules(kernel, case, read, on_one_path)
     if cause or clause != "gradients" or not has_gradients(kernel, case):
         return cause
     cause = _from_mask(kernel, case, weights.in_backward(kernel, case), on_one_path=False)
     return cause and f"in the backward pass alone, {cause}"
+
+
+def _from_softmax(kernel: Kernel, case: Case, read: Array, on_one_path: bool) -> str | None:
+    """The mask's shape is blamed only if the weights are a softmax over the keys that have one."""
+    reference = Reference(case, weights.flat_inputs(kernel, case), visibility(kernel, case))
+    if cause := _from_weights(kernel, case, read, reference):
+        return cause
+    over_seen = softmax(np.where(read != 0, reference.logits, -np.inf))
+    sound = _rows_match(kernel, case, read, over_seen, SOUND) | np.isnan(read[..., 0])
+    if sound.all() and (cause := _from_mask(kernel, case, read, on_one_path)):
+        return cause
+    return _finite_fill(kernel, case) or _from_output(kernel, case)
 
 
 def _rows_match(kernel: Kernel, case: Case, got: Array, want: Array, tolerance: float) -> Array:

@@ -97,7 +97,7 @@ def masks(case: Case) -> tuple[Array | None, Array | None]:
     for row in starts:
         edges = 1 + rng.permutation(case.kv_len - 1)
         if (case.segments or 0) > FEW_SEGMENTS:
-            edges = edges[np.argsort(edges != tile_edge(2 * case.kv_len // 3), kind="stable")]
+            edges = edges[np.argsort(edges != _tile_edge(2 * case.kv_len // 3), kind="stable")]
         row[edges[: (case.segments or 1) - 1]] = True
     return _key_mask(case, rng, starts), starts.cumsum(-1) if case.segments else None
 
@@ -117,11 +117,11 @@ def _key_mask(case: Case, rng: np.random.Generator, segment_starts: Array) -> Ar
     edges = n - padded if case.padding == "right" else padded
     if case.batch > 1:
         # The second row's real keys start or end with a tile.
-        edges[1] = tile_edge(edges[1, 0])
+        edges[1] = _tile_edge(edges[1, 0])
     return keys < edges if case.padding == "right" else keys >= edges
 
 
-def tile_edge(limit: int) -> int:
+def _tile_edge(limit: int) -> int:
     """The largest power of two up to `limit`, where a tile of any smaller size starts. 0 for 0."""
     return 1 << int(limit).bit_length() >> 1
 

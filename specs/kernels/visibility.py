@@ -75,6 +75,11 @@ class Visibility:
         padded = inside & ~self.real[:, np.where(inside, self.position, 0)]
         return (self.count > 0) & ~padded
 
+    @property
+    def with_hidden_keys(self) -> Array:
+        """The judged queries of the first batch row from which some key is hidden."""
+        return np.flatnonzero(self.judged[0] & (self.count[0] < self.case.kv_len))
+
     def cells(self, queries: Array | slice = slice(None), keys: Array | slice = slice(None)) -> Array:
         """The mask itself, as `[batch, query, key]`, for some queries and keys."""
         j = np.arange(self.case.kv_len)[keys]

@@ -71,7 +71,7 @@ def _to_hidden(kernel: Kernel, case: Case) -> Finding | None:
 def _past_the_fill(kernel: Kernel, case: Case) -> Finding | None:
     """Sends a gradient into one row whose visible logits lie below any finite fill."""
     mask = visibility(kernel, case)
-    queries = np.flatnonzero(mask.judged[0] & (mask.count[0] < case.kv_len))[-1:]
+    queries = mask.with_hidden_keys[-1:]
     if not len(queries):
         return None
     cotangent = np.zeros(q_shape(case), np.float32)

@@ -47,7 +47,7 @@ class Fill:
 def measured_fill(kernel: Kernel, case: Case) -> Fill | None:
     """Lowers a query's visible logits until a hidden key at 0 outweighs them. None if no key is hidden."""
     mask = visibility(kernel, case)
-    queries = np.flatnonzero(mask.judged[0] & (mask.count[0] < case.kv_len))
+    queries = mask.with_hidden_keys
     if not len(queries):
         return None
     visible = mask.row(0, queries[0])
